@@ -1,0 +1,1 @@
+"""Find the homography between two cameras, or say why there is none."""

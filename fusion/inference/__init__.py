@@ -1,0 +1,1 @@
+"""Open a run and label new boards with it."""

@@ -1,0 +1,1 @@
+"""Read cubes, photos and labels as users save them, and write results safely."""

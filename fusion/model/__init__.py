@@ -1,0 +1,1 @@
+"""Assemble plug-ins into a network."""

@@ -1,0 +1,1 @@
+"""Simulated boards, for the demo, tests and benchmarks. No evidence of accuracy."""

@@ -1,0 +1,1 @@
+"""Turn a dataset into one HDF5 store, and read scenes from it or from files."""

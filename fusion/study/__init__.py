@@ -1,0 +1,1 @@
+"""Ablations: many runs, compared with their uncertainty."""

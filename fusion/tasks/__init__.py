@@ -1,0 +1,1 @@
+"""What a network is asked to do: targets, losses and scores."""

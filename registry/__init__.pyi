@@ -1,0 +1,2 @@
+from .errors import FusionError as FusionError
+from .errors import unknown as unknown

@@ -1,0 +1,103 @@
+"""From sensor counts to reflectance, with white and dark references."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fusion.io import envi
+from fusion.io.formats import REFERENCE_PREFIXES, files_of, read_raw
+from fusion.io.locations import Location, entries
+from fusion.io.raw import RawCube, Reading
+from registry import FusionError
+
+
+@dataclass(frozen=True, eq=False)
+class References:
+    """The dark level, and white's height above it, as float32 (samples, bands) in counts."""
+
+    dark: np.ndarray
+    span: np.ndarray
+
+    @cached_property
+    def gain(self) -> np.ndarray:
+        """NaN where white is no brighter than dark, so that nothing was measured."""
+        return 1 / np.where(self.span > 0, self.span, np.float32("nan"))
+
+    @property
+    def dead_bands(self) -> list[int]:
+        return np.flatnonzero(np.isnan(self.gain).mean(axis=0) > 0.5).tolist()
+
+
+def reference_files(path: Location, reading: Reading) -> tuple[Location | None, Location | None]:
+    """The white and dark references: those given, or else those of a Specim capture."""
+    if not reading.calibrate:
+        return None, None
+    if reading.white or reading.dark:
+        return reading.white, reading.dark
+    header = files_of(path)[0]
+    if not envi.is_header(header) or header.name.upper().startswith(REFERENCE_PREFIXES):
+        return None, None
+
+    white, dark = _beside(header, "WHITEREF_"), _beside(header, "DARKREF_")
+    if (white is None) != (dark is None):
+        missing = "WHITEREF_" if white is None else "DARKREF_"
+        raise FusionError(
+            f"{header} has {white or dark} beside it, but no {missing}{header.name}. Copy that "
+            "too, or in dataset.yaml give `white:` and `dark:`, or `calibrate: false`."
+        )
+    return white, dark
+
+
+def _beside(header: Location, prefix: str) -> Location | None:
+    if (own := header.parent / (prefix + header.name)).is_file():
+        return own
+    stated = envi.read_header(header)
+    if stated.dtype.kind == "f" or stated.divisor != 1 or stated.shape[2] == 1:
+        return None  # A mask or a finished result, saved into the capture's folder.
+
+    found = [entry for entry in entries(header.parent, prefix) if envi.is_header(entry)]
+    if len(found) > 1:
+        found = [entry for entry in found if entry.name.upper() == own.name.upper()] or found
+    if len(found) > 1:
+        raise FusionError(
+            f"{header} has several {prefix} files beside it, and none is {own.name}. "
+            "Rename the right one, or give `white:` and `dark:` in dataset.yaml."
+        )
+    return found[0] if found else None
+
+
+def read_references(
+    cube: RawCube, white: Location | None, dark: Location | None, reading: Reading
+) -> References:
+    level = _mean_line(dark, cube, reading) if dark else np.zeros(cube.values.shape[1:])
+    if white:
+        span = _mean_line(white, cube, reading) - level
+    else:
+        span = np.full_like(level, reading.divide_by or cube.divisor)
+    if (span > 0).mean() < 0.25:
+        raise FusionError(
+            f"The white reference {white} is no brighter than the dark one. Are the two swapped?"
+        )
+    return References(level.astype(np.float32), span.astype(np.float32))
+
+
+def check_fit(shape: tuple[int, ...], cube: RawCube, reference: str) -> None:
+    if shape != cube.values.shape[1:]:
+        _, samples, bands = cube.values.shape
+        raise FusionError(
+            f"{reference} has {shape[0]} samples x {shape[1]} bands, but {cube.name} has "
+            f"{samples} samples x {bands} bands. A reference must be recorded with the same "
+            "width and binning as the scan."
+        )
+
+
+def _mean_line(path: Location, cube: RawCube, reading: Reading) -> np.ndarray:
+    raw = read_raw(path, reading, cube.values.shape[2])
+    check_fit(raw.values.shape[1:], cube, f"The reference {path}")
+    total, count = np.zeros((2, *raw.values.shape[1:]))
+    for line in raw.values:
+        usable = np.isfinite(line) & (line != raw.no_data if raw.no_data else True)
+        np.add(total, line, out=total, where=usable)
+        count += usable
+    return total / np.where(count, count, np.nan)

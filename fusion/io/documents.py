@@ -1,0 +1,155 @@
+"""The one YAML reader, for datasets, recipes and studies, and the check of what it read."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from registry import FusionError, unknown
+
+MAX_BYTES = 4_000_000
+MAX_DEPTH = 32
+MAX_VALUES = 1_000_000
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Keeps every value as typed, and refuses a key that is given twice."""
+
+    yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value!r} is given twice. Keep one", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return node
+
+    @classmethod
+    def recognise(cls, tag: str, pattern: str) -> None:
+        cls.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$"), None)
+
+
+_TextLoader.recognise("null", "|~|null|Null|NULL")
+_TextLoader.recognise("merge", "<<")
+
+
+class _ValueLoader(_TextLoader):
+    """Reads numbers as people mean them: 1e-3 is a float, and 010 is ten."""
+
+
+_ValueLoader.recognise("bool", "(?i:true|false|yes|no|on|off)")
+_ValueLoader.recognise("int", r"[-+]?\d+(_\d+)*")
+_ValueLoader.recognise("float", r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|\.inf)")
+_ValueLoader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value))
+
+
+def read_yaml(path: str | Path, *, as_typed: bool = False) -> dict[str, Any]:
+    """Read a file of `key: value` lines.
+
+    With `as_typed` every value stays text, so that ids such as 007 and 1.10 survive; `validated`
+    then turns text into numbers where the model asks for them.
+    """
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise FusionError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise FusionError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a YAML file.")
+
+    document = parse_yaml(content, str(path), as_typed=as_typed)
+    if not isinstance(document, dict):
+        raise FusionError(f"{path} should hold lines of the form `key: value`, but does not.")
+    return document
+
+
+def parse_yaml(text: str | bytes, source: str, *, as_typed: bool = False) -> Any:
+    """Parse one YAML value, such as the right side of `seeds=[0,1]`."""
+    loader = _TextLoader if as_typed else _ValueLoader
+    try:
+        _check_limits(yaml.parse(text, loader), source)
+        return yaml.load(text, loader)
+    except yaml.MarkedYAMLError as error:
+        raise FusionError(_syntax_message(error, source)) from None
+    except yaml.reader.ReaderError as error:
+        raise FusionError(
+            f"{source} is not UTF-8 text (at byte {error.position}). Save it as UTF-8."
+        ) from None
+    except ValueError as error:
+        raise FusionError(f"{source} holds a value that cannot be read: {error}") from None
+
+
+def _syntax_message(error: yaml.MarkedYAMLError, source: str) -> str:
+    line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+    advice = ""
+    if "'\\t'" in str(error.problem):
+        advice = " YAML takes spaces, not tabs."
+    elif error.context:
+        advice = " Check the indentation, and put 'single quotes' round a value with { } : or \\."
+    return f"{source}{line}: {error.problem}.{advice}"
+
+
+def _check_limits(events: Iterator[yaml.Event], source: str) -> None:
+    """Count values as they would be with every alias written out."""
+    count = 0
+    opened: list[tuple[str | None, int]] = []
+    sizes: dict[str | None, int] = {}
+    for event in events:
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = MAX_VALUES  # An alias inside its own anchor never ends.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = count - start
+        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH:
+            raise FusionError(f"{source} is nested more than {MAX_DEPTH} deep, which is the limit.")
+        if count > MAX_VALUES:
+            raise FusionError(f"{source} expands to over {MAX_VALUES:,} values, the limit.")
+
+
+def validated(model: type[Model], data: object, source: str) -> Model:
+    """Check `data` against a pydantic model. The error names every wrong key."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        problems = list(dict.fromkeys(_explain(model, detail) for detail in error.errors()))
+    separator = " " if len(problems) == 1 else "\n  "
+    raise FusionError(separator.join([f"{source}:", *problems[:50]]))
+
+
+def _explain(model: type[BaseModel], detail: ErrorDetails) -> str:
+    *parents, last = [str(part) for part in detail["loc"]] or [""]
+    key = ".".join([*parents, last])
+    if detail["type"] == "extra_forbidden":
+        place = f"In {'.'.join(parents)}: " if parents else ""
+        return place + str(unknown("key", last, _keys_under(model, parents)))
+    if detail["type"] == "missing":
+        return f"{key} is missing."
+    if detail["type"] == "value_error":
+        return f"{key}: {detail['ctx']['error']}".removeprefix(": ")
+    return f"{key}: {detail['msg']}, but got {detail['input']!r:.80}.".removeprefix(": ")
+
+
+def _keys_under(model: type[BaseModel], parents: list[str]) -> list[str]:
+    for part in parents:
+        if part in model.model_fields:
+            model = next(_models_in(model.model_fields[part].annotation), model)
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _models_in(annotation: object) -> Iterator[type[BaseModel]]:
+    for argument in get_args(annotation):
+        yield from _models_in(argument)
+    if not get_args(annotation) and isinstance(annotation, type):
+        yield from [annotation] if issubclass(annotation, BaseModel) else []

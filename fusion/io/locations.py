@@ -1,0 +1,112 @@
+"""Files on disk and files in a zip archive, behind the same few operations."""
+
+import os
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from registry import FusionError
+
+Location = Path | zipfile.Path
+
+MAX_ARCHIVE_ENTRIES = 500_000
+MAX_UNPACKED_BYTES = 64 * 10**9
+MAX_BYTES_IN_MEMORY = 256 * 10**6
+
+
+def open_archive(path: Path) -> zipfile.Path:
+    with reading_errors(path):
+        archive = zipfile.ZipFile(path)
+    if len(archive.filelist) > MAX_ARCHIVE_ENTRIES:
+        raise FusionError(f"{path} has over {MAX_ARCHIVE_ENTRIES:,} entries, which is the limit.")
+    return zipfile.Path(archive)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def entries(folder: Location, prefix: str = "") -> list[Location]:
+    """What a folder holds under an upper-case `prefix`, without operating systems' litter."""
+    if not folder.is_dir():
+        return []
+    # Bare names are many times quicker than paths, in a folder of thousands of boards.
+    names = os.listdir(folder) if isinstance(folder, Path) else [e.name for e in folder.iterdir()]  # noqa: PTH208
+    wanted = (name for name in names if name.upper().startswith(prefix) and not is_hidden(name))
+    return [folder / name for name in sorted(wanted)]
+
+
+def size_of(file: Location) -> int:
+    if isinstance(file, Path):
+        return file.stat().st_size
+    return file.root.getinfo(file.at).file_size
+
+
+def stamp_of(file: Location) -> str:
+    """Changes whenever the file does, and costs no reading."""
+    if isinstance(file, Path):
+        status = file.stat()
+        return f"{file.resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return f"{file} {size_of(file)} {file.root.getinfo(file.at).CRC}"
+
+
+def mapped(file: Location) -> np.ndarray:
+    """A file's bytes. An archive's entry is unpacked to a temporary file that has no name."""
+    if isinstance(file, Path):
+        return np.asarray(np.memmap(file, mode="r"))
+    with _temporary(size_of(file), file) as copy, file.open("rb") as packed:
+        shutil.copyfileobj(packed, copy, 1 << 20)
+        copy.flush()
+        return np.asarray(np.memmap(copy, mode="r"))
+
+
+def room_for(shape: tuple[int, ...], dtype: np.dtype, file: Location) -> np.ndarray:
+    """An array to decompress `file` into: in memory when small, else in a temporary file."""
+    size = int(np.prod(shape, dtype=object)) * dtype.itemsize
+    if size <= MAX_BYTES_IN_MEMORY:
+        return np.empty(shape, dtype)
+    with _temporary(size, file) as backing:
+        return np.asarray(np.memmap(backing, dtype, "w+", shape=shape))
+
+
+def _temporary(size: int, file: Location) -> IO[bytes]:
+    folder = tempfile.gettempdir()
+    if size > MAX_UNPACKED_BYTES:
+        raise FusionError(
+            f"{file} unpacks to {in_units(size)}, over the limit of "
+            f"{in_units(MAX_UNPACKED_BYTES)}. Save it uncompressed."
+        )
+    if size > shutil.disk_usage(folder).free:
+        raise FusionError(
+            f"{file} unpacks to {in_units(size)}, more than is free in {folder}. "
+            "Set TMPDIR to a folder with more room."
+        )
+    return tempfile.TemporaryFile()
+
+
+def in_units(size: int) -> str:
+    for unit, factor in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= factor:
+            return f"{size / factor:,.1f} {unit}"
+    return f"{size} bytes"
+
+
+@contextmanager
+def reading_errors(file: Location) -> Iterator[None]:
+    """Name the file in whatever a decoder raises: each has exceptions of its own for damage."""
+    try:
+        yield
+    except FusionError:
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise FusionError(f"Cannot read {file}: {error.strerror}.") from error
+        raise FusionError(
+            f"Cannot read {file}: {error}. It is damaged, or not what its name says. Copy it again."
+        ) from error

@@ -1,0 +1,74 @@
+"""What every format's reader yields: the values as the file holds them, and how to read them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator
+
+MAX_BANDS = 10_000
+
+BandAxis = Literal["first", "middle", "last"]
+Positive = Annotated[FiniteFloat, Field(gt=0)]
+
+
+@dataclass(frozen=True, eq=False)
+class RawCube:
+    """`values` is (lines, samples, bands), often a view of a memory map in another order."""
+
+    name: str
+    values: np.ndarray
+    wavelengths: tuple[float, ...] | None = None
+    divisor: float = 1.0
+    no_data: float | None = None
+    bad_bands: tuple[int, ...] = ()
+    is_picture: bool = False
+    transparent: np.ndarray | None = None
+    palette_indices: np.ndarray | None = None
+
+
+class Reading(BaseModel):
+    """How to read one modality's files. With no options, a file's own header decides."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    divide_by: Positive | None = None
+    white: Path | None = None
+    dark: Path | None = None
+    calibrate: bool = True
+    clip: tuple[FiniteFloat, FiniteFloat] | None = None
+    no_data: FiniteFloat | None = None
+    drop_bands: tuple[Annotated[int, Field(ge=0)], ...] = ()
+    wavelengths: tuple[Positive, ...] | None = None
+    variable: str | None = None
+    band_axis: BandAxis | None = None
+
+    @field_validator("drop_bands", mode="before")
+    @classmethod
+    def _expand_ranges(cls, given: object) -> object:
+        if not isinstance(given, list | tuple):
+            raise ValueError("give a list of band numbers or ranges from 0, such as [0-9, 223].")
+        bands: list[object] = []
+        for item in given:
+            first, _, last = (part.strip() for part in str(item).partition("-"))
+            is_range = first.isdecimal() and last.isdecimal()
+            if is_range and int(first) <= int(last) < MAX_BANDS:
+                bands += range(int(first), int(last) + 1)
+            else:
+                bands.append(item)
+        return bands
+
+    @field_validator("clip")
+    @classmethod
+    def _rises(cls, clip: tuple[float, float] | None) -> tuple[float, float] | None:
+        if clip and clip[0] >= clip[1]:
+            raise ValueError("give the lower bound first, such as [0, 1].")
+        return clip
+
+
+def in_nanometres(wavelengths: np.ndarray) -> tuple[float, ...]:
+    """No imaging spectrometer works below 30 nm or above 30 µm, so the size tells the unit."""
+    highest = wavelengths.max()
+    factor = 1e9 if highest < 3e-5 else 1e6 if highest < 0.03 else 1e3 if highest < 30 else 1
+    return tuple(np.round(wavelengths.astype(float) * factor, 6).tolist())

@@ -1,0 +1,1 @@
+"""Built-in augmentations. Every module in this folder is loaded."""

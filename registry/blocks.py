@@ -1,0 +1,82 @@
+"""Small layers that several plug-ins share."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def conv_block(
+    inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1
+) -> nn.Sequential:
+    """Convolution, batch norm and ReLU, keeping the size unless strided."""
+    padding = dilation * (kernel - 1) // 2
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+def conv_stack(inputs: int, outputs: int, count: int = 2) -> nn.Sequential:
+    widths = [inputs] + [outputs] * (count - 1)
+    return nn.Sequential(*(conv_block(width, outputs) for width in widths))
+
+
+class ResidualBlock(nn.Module):
+    """The pre-activation unit of ResUNet (Zhang et al., 2018), with a learned shortcut."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int = 1, first: bool = False) -> None:
+        super().__init__()
+        activation = [] if first else [nn.BatchNorm2d(inputs), nn.ReLU(inplace=True)]
+        self.body = nn.Sequential(
+            *activation,
+            conv_block(inputs, outputs, 3, stride),
+            nn.Conv2d(outputs, outputs, 3, 1, 1),
+        )
+        self.shortcut = nn.Sequential(
+            nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs)
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.body(features) + self.shortcut(features)
+
+
+class Stages(nn.ModuleList):
+    """Run stages one after another and return every stage's map: the simplest pyramid."""
+
+    def forward(self, features: Tensor) -> list[Tensor]:
+        pyramid = []
+        for stage in self:
+            features = stage(features)
+            pyramid.append(features)
+        return pyramid
+
+
+class Standardise(nn.Module):
+    """Zero mean and unit variance per channel, by statistics of the training boards."""
+
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("variance", torch.ones(channels))
+
+    def fit(self, samples: Iterable[Tensor]) -> None:
+        variance, mean = torch.var_mean(spectra_of(samples).double(), 0, correction=0)
+        self.mean.copy_(mean)
+        # A dead band must not be amplified without bound when it comes back to life.
+        self.variance.copy_(variance.clamp(min=1e-6 * float(variance.mean()) or 1.0))
+
+    def forward(self, values: Tensor) -> Tensor:
+        # One pass over a half-precision cube, computed in float32 inside.
+        return functional.batch_norm(values, self.mean, self.variance, eps=1e-20)
+
+
+def spectra_of(samples: Iterable[Tensor]) -> Tensor:
+    """The (pixels, channels) table of the samples given to `fit`, less their invalid pixels."""
+    table = torch.cat([sample.movedim(1, -1).flatten(0, -2) for sample in samples])
+    return table[table.isfinite().all(1)]

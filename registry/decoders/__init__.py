@@ -1,0 +1,1 @@
+"""Built-in decoders. Every module in this folder is loaded."""

@@ -1,0 +1,1 @@
+"""Built-in encoders. Every module in this folder is loaded."""

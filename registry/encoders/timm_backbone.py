@@ -1,0 +1,89 @@
+"""Any backbone of timm (Wightman, 2019)."""
+
+import inspect
+import logging
+from typing import Any
+
+from torch import Tensor, nn
+
+from registry import FusionError, Modality, register_encoder
+
+
+@register_encoder("timm")
+class TimmBackbone(nn.Module):
+    """An ImageNet backbone from timm, for any number of channels.
+
+    Stages coarser than `max_stride` input pixels are cut off, which saves time and keeps the
+    neighbourhood small. `arguments` go to `timm.create_model`.
+    """
+
+    def __init__(
+        self,
+        modality: Modality,
+        backbone: str = "resnet18",
+        pretrained: bool = True,
+        max_stride: int = 32,
+        arguments: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.net = _features(backbone, modality.channels, pretrained, max_stride, arguments or {})
+        self.channels_last = getattr(self.net, "output_fmt", "NCHW") == "NHWC"
+
+    def forward(self, values: Tensor) -> list[Tensor]:
+        maps = self.net(values)
+        return [map_.permute(0, 3, 1, 2) for map_ in maps] if self.channels_last else list(maps)
+
+
+def _features(
+    backbone: str, channels: int, pretrained: bool, max_stride: int, arguments: dict[str, Any]
+) -> Any:
+    import timm
+    import torch
+
+    if not timm.is_model(backbone):
+        raise FusionError(f"timm has no backbone {backbone!r}. `timm.list_models()` names them.")
+    # timm warns of the classifier's weights, which a feature extractor never has.
+    logging.getLogger("timm").setLevel(logging.ERROR)
+
+    arguments = _any_size(backbone) | arguments | {"features_only": True, "in_chans": channels}
+    with torch.device("meta"):
+        outline: Any = timm.create_model(backbone, **arguments).feature_info
+    kept = [
+        index
+        for index, stride in zip(outline.out_indices, outline.reduction(), strict=True)
+        if stride <= max_stride
+    ]
+    if not kept:
+        raise FusionError(
+            f"{backbone} starts at stride {outline.reduction()[0]}. Raise max_stride."
+        )
+
+    try:
+        net: Any = timm.create_model(
+            backbone, pretrained=pretrained, **{"out_indices": kept} | arguments
+        )
+    except Exception as error:
+        if not pretrained:
+            raise
+        raise FusionError(
+            f"The pretrained weights of {backbone} could not be had ({type(error).__name__}). "
+            "Connect to huggingface.co once, or train from scratch with model.pretrained=false."
+        ) from error
+
+    # timm cuts most families off after the last wanted stage, but runs these two to the end.
+    if type(net).__name__ in ("EfficientNetFeatures", "MobileNetV3Features"):
+        net.blocks = net.blocks[: net.feature_info.get("stage")[-1]]
+    return net
+
+
+def _any_size(backbone: str) -> dict[str, Any]:
+    """The arguments that free a transformer from the image size it was trained at."""
+    import timm
+
+    family = inspect.getmodule(timm.models.model_entrypoint(backbone.partition(".")[0]))
+    name = getattr(family, "__name__", "").rpartition(".")[2]
+    if name in ("vision_transformer", "deit", "eva"):
+        return {"dynamic_img_size": True, "dynamic_img_pad": True}
+    if name in ("swin_transformer", "swin_transformer_v2"):
+        return {"strict_img_size": False}
+    return {}

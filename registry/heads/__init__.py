@@ -1,0 +1,1 @@
+"""Built-in heads. Every module in this folder is loaded."""

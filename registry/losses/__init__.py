@@ -1,0 +1,1 @@
+"""Built-in losses. Every module in this folder is loaded."""

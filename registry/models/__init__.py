@@ -1,0 +1,1 @@
+"""Built-in whole networks. Every module in this folder is loaded."""

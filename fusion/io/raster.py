@@ -66,6 +66,15 @@ class Raster:
             values[self.raw.transparent[rows, columns]] = np.nan
         return values
 
+    def pixels(self) -> np.ndarray | None:
+        """The uint8 values of an 8-bit picture that `read` would only divide by 255."""
+        raw = self.raw
+        changes = (raw.transparent, self.no_data, self.references, self.clip)
+        is_plain = all(change is None for change in changes) and self.divisor == 255
+        is_whole = self.kept == tuple(range(raw.values.shape[2]))
+        is_8_bit = raw.is_picture and raw.values.dtype == np.uint8
+        return raw.values if is_8_bit and is_plain and is_whole else None
+
     def _convert(self, source: np.ndarray, values: np.ndarray, sensor: tuple) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
             _interleave(source, values)

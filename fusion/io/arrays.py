@@ -17,6 +17,14 @@ _AXES: dict[BandAxis, int] = {"first": 0, "middle": 1, "last": 2}
 class UnknownBandAxis(FusionError):
     """The file alone does not tell which of its axes holds the bands."""
 
+    def __init__(self, name: str, shape: tuple[int, ...]) -> None:
+        super().__init__(
+            f"{name} is {' x '.join(map(str, shape))}, and does not say which axis holds the "
+            "bands. Set `band_axis: last` (or first, or middle) for it in dataset.yaml, or give "
+            "--band-axis."
+        )
+        self.grids = {axis: shape[:index] + shape[index + 1 :] for axis, index in _AXES.items()}
+
 
 def from_array(
     values: np.ndarray,
@@ -61,10 +69,7 @@ def bands_last(
     for clue in clues:
         if clue:
             return np.moveaxis(values, _AXES[clue[0]], 2)
-    raise UnknownBandAxis(
-        f"{name} is {first} x {middle} x {last}, and does not say which axis holds the bands. "
-        "Set `band_axis: last` (or first, or middle) for it in dataset.yaml, or give --band-axis."
-    )
+    raise UnknownBandAxis(name, values.shape)
 
 
 def read_numpy(path: Path, reading: Reading, bands: int | None) -> RawCube:

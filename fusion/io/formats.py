@@ -11,7 +11,7 @@ from registry import FusionError
 
 REFERENCE_PREFIXES = ("WHITEREF", "DARKREF", "WHITEDARKREF")
 
-_PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".gif", ".ppm", ".pgm")
+PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".gif", ".ppm", ".pgm")
 _ARRAYS = {
     ".tif": read_tiff,
     ".tiff": read_tiff,
@@ -31,13 +31,13 @@ def files_of(path: Location) -> tuple[Location, ...]:
             raise FusionError(f"{path} does not exist.")
         if envi.is_header(path):
             return path, envi.data_beside(path)
-        if path.suffix.lower() in (*_PICTURES, *_ARRAYS):
+        if path.suffix.lower() in (*PICTURES, *_ARRAYS):
             return (path,)
         if header := envi.header_beside(path):
             return header, path
     raise FusionError(
         f"{path} has no ENVI header ({path.stem}.hdr) beside it, and is none of the other "
-        f"formats: {' '.join([*_PICTURES, *_ARRAYS])}"
+        f"formats: {' '.join([*PICTURES, *_ARRAYS])}"
     )
 
 
@@ -62,7 +62,7 @@ def read_raw(path: Location, reading: Reading, bands: int | None = None) -> RawC
     with reading_errors(file):
         if data:
             return envi.read_envi(file, data[0])
-        if file.suffix.lower() in _PICTURES:
+        if file.suffix.lower() in PICTURES:
             return read_picture(file)
         if not isinstance(file, Path):
             raise FusionError(f"{file} cannot be read from inside an archive. Unpack it first.")

@@ -1,0 +1,32 @@
+"""fusion prepare"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def prepare(
+    source: Annotated[
+        Path, typer.Argument(help="A dataset.yaml or its folder, or PCB-Vision's folder or zip.")
+    ],
+    out: Annotated[Path, typer.Option(help="The store to write, such as boards.h5.")],
+    skip_unaligned: Annotated[
+        bool,
+        typer.Option(
+            "--skip-unaligned", help="Leave boards that fail to align out of cross-modal work."
+        ),
+    ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace whatever is at --out, and redo all work.")
+    ] = False,
+) -> None:
+    """Read, calibrate and align a dataset into one store. Run it again to resume or update."""
+    from fusion.store.prepare import prepare as make_store
+
+    result = make_store(source, out, skip_unaligned=skip_unaligned, overwrite=overwrite)
+    parts = ", ".join(f"{len(boards)} {part}" for part, boards in result.split.items())
+    state = "Wrote" if result.changed else "Already up to date:"
+    typer.echo(f"{state} {result.path}, {len(result.boards)} boards ({parts}).")
+    if result.alignment_page:
+        typer.echo(f"Check the alignments in {result.alignment_page}")

@@ -1,0 +1,122 @@
+"""The HDF5 file of a store. h5py lays it out; its arrays are then read and written directly."""
+
+import json
+import math
+import mmap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from pydantic import ValidationError
+
+from fusion.store.manifest import FORMAT, VERSION, Manifest
+from registry import FusionError
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The shape and type of an array."""
+
+    shape: tuple[int, ...]
+    dtype: str
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
+def is_store(path: Path) -> bool:
+    """Whether an intact HDF5 file claims to be a store, of whatever version."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return str(file.attrs.get("format")) == FORMAT
+    except OSError:
+        return False
+
+
+def lay_out(
+    path: Path, documents: Mapping[str, str], slots: Mapping[str, Slot], links: Mapping[str, str]
+) -> dict[str, int]:
+    """Write all but the arrays' contents, and return where in the file each array begins.
+
+    After this the file's structure never changes, so a kill cannot damage what is written.
+    """
+    contiguous = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    contiguous.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    contiguous.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+    with h5py.File(path, "w", locking=False, alignment_threshold=1, alignment_interval=64) as file:
+        file.attrs.update(format=FORMAT, version=VERSION)
+        for name, text in documents.items():
+            file[name] = np.frombuffer(text.encode(), np.uint8)
+        offsets = {
+            name: file.create_dataset(name, slot.shape, slot.dtype, dcpl=contiguous).id.get_offset()
+            for name, slot in slots.items()
+        }
+        for name, target in links.items():
+            file[name] = file[target]
+    return offsets
+
+
+class Container:
+    """An open store file. It goes on showing the same store if the path is replaced."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.is_file():
+            raise FusionError(f"There is no store at {path}. `fusion prepare` makes one.")
+        try:
+            self._file = h5py.File(path, "r", locking=False)
+        except OSError as error:
+            raise self._damaged(error) if h5py.is_hdf5(path) else self._foreign() from None
+        if str(self._file.attrs.get("format")) != FORMAT:
+            raise self._foreign()
+        if (version := self._file.attrs.get("version")) != VERSION:
+            raise FusionError(
+                f"{path} is a store of format version {version}, but this pcb-fusion reads version "
+                f"{VERSION}. Upgrade pcb-fusion, or prepare the dataset again."
+            )
+        self._bytes = mmap.mmap(self._file.id.get_vfd_handle(), 0, access=mmap.ACCESS_READ)
+        self._arrays: dict[str, np.ndarray | None] = {}
+
+    def manifest(self) -> Manifest:
+        try:
+            return Manifest.model_validate_json(self.array("manifest").tobytes())
+        except ValidationError:
+            raise self._damaged("its manifest is unreadable") from None
+
+    def document(self, name: str) -> dict[str, Any]:
+        try:
+            return json.loads(self.array(name).tobytes())
+        except ValueError:
+            raise self._damaged(f"its {name} is unreadable") from None
+
+    def array(self, name: str) -> np.ndarray:
+        if (array := self.optional(name)) is None:
+            raise self._damaged(f"it lacks {name}")
+        return array
+
+    def optional(self, name: str) -> np.ndarray | None:
+        """A read-only memory map, or None if the store has no such array."""
+        if name not in self._arrays:
+            try:
+                self._arrays[name] = self._map(self._file[name]) if name in self._file else None
+            except (OSError, KeyError, RuntimeError, TypeError) as error:
+                raise self._damaged(error) from None
+        return self._arrays[name]
+
+    def _map(self, dataset: h5py.Dataset) -> np.ndarray:
+        if (offset := dataset.id.get_offset()) is None:
+            raise self._damaged("it has been compressed or repacked in chunks")
+        return np.ndarray(dataset.shape, dataset.dtype, self._bytes, offset)
+
+    def _foreign(self) -> FusionError:
+        return FusionError(
+            f"{self.path} is not a store. `fusion prepare SOURCE --out STORE.h5` makes one."
+        )
+
+    def _damaged(self, cause: object) -> FusionError:
+        state = "cut short" if "truncated" in str(cause) else f"damaged ({cause})"
+        return FusionError(f"{self.path} is {state}. Copy it again, or prepare it again.")

@@ -1,0 +1,85 @@
+"""A dataset as a source reader describes it: where its files are, before any is opened."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fusion.align.result import Alignment
+from fusion.io.labels import Coding
+from fusion.io.locations import Location
+from fusion.io.raw import Reading
+from registry import FusionError
+
+PARTS = ("train", "val", "test")
+
+Split = dict[str, tuple[str, ...]]
+"""Board ids by part. A part that is absent is drawn by `splits.completed`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """What holds for one modality on every board."""
+
+    registered: bool = False
+    scale: int | None = None
+    rig: np.ndarray | bool = False
+    """A fixed rig's homography, or True to measure it on the first board that aligns."""
+    is_shared: bool = False
+    """One file serves every board, as a golden template does."""
+    shares_references: bool = False
+
+
+@dataclass(frozen=True)
+class Capture:
+    """One modality of one board."""
+
+    path: Location
+    reading: Reading
+
+
+@dataclass(frozen=True)
+class Board:
+    id: str
+    group: str
+    captures: Mapping[str, Capture]
+    labels: Mapping[tuple[str, str], Location] = field(default_factory=dict)
+    """By label set and by the modality that they are drawn on. Empty for an unlabelled board."""
+    masks: Mapping[str, Location] = field(default_factory=dict)
+    alignments: Mapping[str, Alignment] = field(default_factory=dict)
+    """Those that the user gave, by modality."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    classes: tuple[str, ...]
+    coding: Coding
+    frame: str
+    cameras: Mapping[str, Camera]
+    boards: tuple[Board, ...]
+    label_sets: Mapping[str, tuple[str, ...]]
+    """For each label set, the modalities that it is drawn on."""
+    split_sets: Mapping[str, Split]
+    split_seed: int = 0
+    pixel_size_mm: float | None = None
+    simulated: bool = False
+    problems: tuple[str, ...] = ()
+    """What the reader found wrong. They are reported together with the files' own problems."""
+
+
+def refuse(problems: Iterable[str], name: str) -> None:
+    """Raise one error for all of a dataset's problems, if it has any."""
+    found = list(dict.fromkeys(problems))
+    if len(found) == 1:
+        raise FusionError(found[0])
+    if found:
+        more = [f"and {len(found) - 200} more"] if len(found) > 200 else []
+        raise FusionError("\n- ".join([f"{name} has {len(found)} problems:", *found[:200], *more]))
+
+
+def some(names: Iterable[object], limit: int = 8) -> str:
+    """A list for a message, cut short when it is long."""
+    listed = [str(name) for name in names]
+    more = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + more

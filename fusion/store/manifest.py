@@ -1,0 +1,62 @@
+"""What a store says about itself, and where its arrays are. docs/store.md gives the format."""
+
+import numpy as np
+
+from fusion.align.result import Alignment
+from fusion.store.preparation import Matrix, Preparation, Record
+
+FORMAT = "pcb-fusion store"
+VERSION = 1
+
+
+class Placement(Record):
+    """How a board's modality lies on the frame."""
+
+    homography: Matrix
+    ok: bool
+    score: float
+    reason: str
+
+    @classmethod
+    def of(cls, alignment: Alignment) -> "Placement":
+        return cls(
+            homography=alignment.homography.tolist(),
+            ok=bool(alignment.ok),
+            score=alignment.score,
+            reason=alignment.reason,
+        )
+
+    @property
+    def alignment(self) -> Alignment:
+        return Alignment(np.array(self.homography), self.ok, self.score, self.reason)
+
+
+class BoardRecord(Record):
+    id: str
+    group: str
+    shapes: dict[str, tuple[int, int]]
+    fingerprints: dict[str, str]
+    placements: dict[str, Placement]
+    """For every modality but the frame."""
+    class_pixels: dict[str, dict[str, tuple[int, ...]]]
+    """By label set and by the modality that the labels are drawn on. Empty if unlabelled."""
+    masks: tuple[str, ...]
+
+    @property
+    def aligned(self) -> bool:
+        return all(placement.ok for placement in self.placements.values())
+
+
+class Manifest(Record):
+    fingerprint: str
+    classes: tuple[str, ...]
+    simulated: bool
+    preparation: Preparation
+    label_sets: dict[str, tuple[str, ...]]
+    split_sets: dict[str, dict[str, tuple[str, ...]]]
+    boards: tuple[BoardRecord, ...]
+
+
+def group_path(index: int, *parts: str) -> str:
+    """Boards are numbered, since an id may hold any text."""
+    return "/".join(["boards", str(index), *parts])

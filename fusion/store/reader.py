@@ -1,0 +1,194 @@
+"""Read a store."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fusion.align.warp import warp_labels
+from fusion.store.container import Container
+from fusion.store.manifest import BoardRecord, group_path
+from fusion.store.scene import UNLABELLED, Window
+from registry import FusionError, unknown
+
+
+@dataclass(frozen=True)
+class StoredModality:
+    name: str
+    channels: int
+    wavelengths: tuple[float, ...] | None
+    scale: int
+
+
+@dataclass(frozen=True, eq=False)
+class StoredScene:
+    """A `Scene` over memory maps."""
+
+    shape: tuple[int, int]
+    gains: Mapping[str, float]
+    arrays: Mapping[str, np.ndarray]
+    masks: tuple[np.ndarray, ...]
+
+    def read(self, rows: slice, columns: slice) -> Window:
+        top, bottom, _ = rows.indices(self.shape[0])
+        left, right, _ = columns.indices(self.shape[1])
+        valid = np.ones((bottom - top, right - left), bool)
+        for mask in self.masks:
+            valid &= mask[rows, columns]
+        values = {}
+        for name, array in self.arrays.items():
+            scale = len(array) // self.shape[0]
+            values[name] = array[top * scale : bottom * scale, left * scale : right * scale]
+        return Window(values, valid)
+
+
+class Store:
+    """A prepared dataset. It can be pickled, and each process opens the file for itself.
+
+    A `grid` is the name of the modality whose own pixels are meant; None means the frame.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).absolute()
+        container = Container(Path(path))
+        self._opened: tuple[int, Container] | None = (os.getpid(), container)
+        self.manifest = manifest = container.manifest()
+
+        self.fingerprint = manifest.fingerprint
+        self.classes = manifest.classes
+        self.simulated = manifest.simulated
+        self.preparation = manifest.preparation
+        self.frame = manifest.preparation.frame
+        self.modalities = {
+            name: StoredModality(name, kept.channels, kept.bands.wavelengths, kept.scale)
+            for name, kept in manifest.preparation.modalities.items()
+        }
+        self.boards = tuple(board.id for board in manifest.boards)
+        self.split_sets = tuple(manifest.split_sets)
+        self.label_sets = tuple(manifest.label_sets)
+        self._indices = {board: index for index, board in enumerate(self.boards)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_opened": None}
+
+    def record(self, board: str) -> BoardRecord:
+        """Sizes, fingerprints, homographies and class counts, all without reading an array."""
+        if board not in self._indices:
+            raise unknown("board", board, self.boards)
+        return self.manifest.boards[self._indices[board]]
+
+    def group(self, board: str) -> str:
+        return self.record(board).group
+
+    def board_fingerprint(self, board: str) -> str:
+        """Of the frame's source pixels, whatever the file's name and the reading options."""
+        return self.record(board).fingerprints[self.frame]
+
+    def aligned(self, board: str) -> bool:
+        return self.record(board).aligned
+
+    def split(self, name: str | None = None) -> dict[str, tuple[str, ...]]:
+        """The labelled boards of train, val and test, those that are not `aligned` included."""
+        return dict(self.manifest.split_sets[_chosen("split", name, self.split_sets)])
+
+    def label_grids(self, label_set: str | None = None) -> tuple[str, ...]:
+        if label_set is None and not self.label_sets:
+            return ()
+        return self.manifest.label_sets[_chosen("label set", label_set, self.label_sets)]
+
+    def scene(self, board: str, modalities: Sequence[str], grid: str | None = None) -> StoredScene:
+        """On the frame, one validity mask serves whichever modalities are asked for."""
+        record, grid = self.record(board), self._grid(grid)
+        others = [self._grid(name) for name in modalities if name != grid]
+        if others and grid != self.frame:
+            raise FusionError(
+                f"Only {grid} lies on the {grid} grid. To use {others[0]} too, "
+                f"work on the frame's grid, {self.frame}."
+            )
+        if others:
+            self._require_aligned(record)
+
+        groups = {grid: self._path(board, "native", grid)}
+        if grid == self.frame and record.aligned:
+            groups |= {name: self._path(board, "aligned", name) for name in record.placements}
+        masks = (self._container.optional(f"{group}/valid") for group in groups.values())
+        return StoredScene(
+            shape=record.shapes[grid],
+            gains={name: 1 / self.preparation.modalities[name].divisor for name in modalities},
+            arrays={name: self._container.array(f"{groups[name]}/values") for name in modalities},
+            masks=tuple(mask for mask in masks if mask is not None),
+        )
+
+    def labels(
+        self,
+        board: str,
+        label_set: str | None = None,
+        grid: str | None = None,
+        drawn_on: str | None = None,
+    ) -> np.ndarray:
+        """Read-only uint8 labels: those drawn on `grid`, or else another grid's, warped."""
+        if not self.record(board).class_pixels:
+            raise FusionError(f"Board {board} of {self.path} has no labels.")
+        label_set = _chosen("label set", label_set, self.label_sets)
+        grid, grids = self._grid(grid), self.label_grids(label_set)
+        source = _chosen("grid with labels", drawn_on or self._nearest(grid, grids), grids)
+        labels = self._container.array(self._path(board, "labels", label_set, source, "values"))
+        return self._moved(labels, board, source, grid, UNLABELLED)
+
+    def board_mask(self, board: str, grid: str | None = None) -> np.ndarray | None:
+        """True on the board and false on the background, or None if the dataset has no masks."""
+        grid, grids = self._grid(grid), self.record(board).masks
+        if not grids:
+            return None
+        source = self._nearest(grid, grids)
+        mask = self._container.array(self._path(board, "mask", source, "values"))
+        return self._moved(mask.view(np.uint8), board, source, grid, 0).view(bool)
+
+    def homography(self, board: str, modality: str) -> np.ndarray:
+        """From a modality's pixel centres to the frame's."""
+        if self._grid(modality) == self.frame:
+            return np.eye(3)
+        self._require_aligned(self.record(board))
+        return np.array(self.record(board).placements[modality].homography)
+
+    @property
+    def _container(self) -> Container:
+        if self._opened is None or self._opened[0] != os.getpid():
+            container = Container(self.path)
+            if container.manifest().fingerprint != self.fingerprint:
+                raise FusionError(
+                    f"{self.path} was replaced while in use. Start the command again."
+                )
+            self._opened = (os.getpid(), container)
+        return self._opened[1]
+
+    def _path(self, board: str, *parts: str) -> str:
+        return group_path(self._indices[board], *parts)
+
+    def _grid(self, name: str | None) -> str:
+        return _chosen("modality", name or self.frame, tuple(self.modalities))
+
+    def _nearest(self, grid: str, grids: tuple[str, ...]) -> str:
+        return next(name for name in (grid, self.frame, *grids) if name in grids)
+
+    def _moved(self, mask: np.ndarray, board: str, source: str, grid: str, fill: int) -> np.ndarray:
+        if source == grid:
+            return mask
+        homography = np.linalg.inv(self.homography(board, grid)) @ self.homography(board, source)
+        return warp_labels(mask, homography, self.record(board).shapes[grid], fill)
+
+    def _require_aligned(self, record: BoardRecord) -> None:
+        if not record.aligned:
+            raise FusionError(
+                f"Board {record.id} of {self.path} is not aligned, so its modalities cannot be "
+                "used together. Give it points in dataset.yaml, and prepare it again."
+            )
+
+
+def _chosen(kind: str, name: str | None, names: tuple[str, ...]) -> str:
+    if name is not None and name not in names:
+        raise unknown(kind, name, names)
+    return name or names[0]

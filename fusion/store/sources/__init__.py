@@ -1,0 +1,1 @@
+"""Readers that describe a dataset, each for one layout of files."""

@@ -1,0 +1,213 @@
+"""A dataset of the user's own, as its dataset.yaml describes it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fusion.align.manual import from_matrix, from_points
+from fusion.align.result import Alignment
+from fusion.io.console import note
+from fusion.io.documents import read_yaml, validated
+from fusion.io.formats import PICTURES
+from fusion.io.locations import Location
+from fusion.io.raw import Reading
+from fusion.store.dataset import PARTS, Board, Camera, Capture, Dataset, Split, some
+from fusion.store.pairing import read_alignment
+from fusion.store.sources.patterns import ID, Finder, in_order
+from fusion.store.sources.schema import AlignmentEntry, DatasetFile, ModalityEntry, SplitEntry
+from registry import FusionError, unknown
+
+Found = TypeVar("Found")
+
+
+def read_described(path: Path) -> Dataset:
+    file = validated(DatasetFile, read_yaml(path, as_typed=True), str(path))
+    return Describer(file, path.parent, str(path)).dataset()
+
+
+class Describer:
+    """Finds a description's files, and gathers its problems instead of stopping at the first."""
+
+    def __init__(self, file: DatasetFile, root: Location, name: str) -> None:
+        self.file, self.root, self.name = file, root, name
+        self.problems: list[str] = []
+        self.frame = self._modality(file.frame or self._likely_frame(), "frame")
+
+        label_sets = {"default": file.labels, **file.label_sets}
+        self.labels = {
+            (label_set, self._modality(grid or self.frame, "labels")): pattern
+            for label_set, patterns in label_sets.items()
+            for grid, pattern in patterns.items()
+        }
+        self.masks = {
+            self._modality(grid or self.frame, "board_masks"): pattern
+            for grid, pattern in file.board_masks.items()
+        }
+        self.splits = {"default": file.splits} if file.splits else {}
+        self.splits |= file.split_sets
+
+        entries = file.modalities.values()
+        self.required = [*(entry.path for entry in entries), *self.labels.values()]
+        references = [str(path) for e in entries for path in (e.white, e.dark) if path]
+        self.finder = Finder(root, [*self.required, *self.masks.values(), *references])
+
+    def dataset(self) -> Dataset:
+        ids = self._ids()
+        groups = self._groups()
+        boards = tuple(self._board(board, groups.get(board, board)) for board in ids)
+        cameras = {name: self._camera(entry) for name, entry in self.file.modalities.items()}
+        self.problems += self._unknown_ids({*ids, *self.file.exclude})
+        labelled = {board.id for board in boards if board.labels}
+        return Dataset(
+            name=self.name,
+            classes=tuple(self.file.classes),
+            coding=self.file.coding,
+            frame=self.frame,
+            cameras=cameras,
+            boards=boards,
+            label_sets={
+                name: tuple(grid for owner, grid in self.labels if owner == name)
+                for name, _ in self.labels
+            },
+            split_sets={name: _split(entry, labelled) for name, entry in self.splits.items()}
+            or {"default": {}},
+            split_seed=self.file.split_seed,
+            pixel_size_mm=self.file.pixel_size_mm,
+            simulated=self.file.simulated,
+            problems=tuple(self.problems),
+        )
+
+    def _likely_frame(self) -> str:
+        modalities = self.file.modalities
+        cubes = [name for name, e in modalities.items() if not e.path.lower().endswith(PICTURES)]
+        for candidates in (list(modalities), [name for name in modalities if name == "hsi"], cubes):
+            if len(candidates) == 1:
+                return candidates[0]
+        raise FusionError(
+            f"{self.name} does not say onto whose grid the others are aligned. "
+            f"Add `frame:` with one of {', '.join(modalities)}."
+        )
+
+    def _modality(self, name: str, key: str) -> str:
+        if name not in self.file.modalities:
+            raise FusionError(
+                f"{self.name}, {key}: {unknown('modality', name, self.file.modalities)}"
+            )
+        return name
+
+    def _listed(self) -> Iterator[str]:
+        for entry in self.splits.values():
+            yield from (board for part in PARTS for board in getattr(entry, part) or ())
+
+    def _ids(self) -> list[str]:
+        found = {board for pattern in self.required for board in self.finder.ids(pattern)}
+        listed = [*(self.file.ids or self._listed())]
+        ids = {*(listed or found), *self.file.unlabelled} - {*self.file.exclude}
+        if not ids:
+            raise FusionError(
+                f"{self.name} finds no board: nothing matches {some(self.required)}. "
+                f"Paths start at {self.root}, and {ID} stands for a board's name."
+            )
+        if not self.file.ids and (left := found - ids - {*self.file.exclude}):
+            note(f"In no split, so left out: {some(in_order(left))}.")
+        return in_order(ids)
+
+    def _unknown_ids(self, known: set[str]) -> Iterator[str]:
+        mentions = {
+            "splits": self._listed(),
+            "groups": (board for boards in self.file.groups.values() for board in boards),
+            "alignments": self.file.alignments,
+        }
+        on_disk = {board for pattern in self.required for board in self.finder.ids(pattern)}
+        for key, boards in mentions.items():
+            if strays := in_order(set(boards) - known - (set() if key == "splits" else on_disk)):
+                yield f"{self.name}: `{key}` names {some(strays)}, but there is no such board."
+        if both := set(self._listed()) & set(self.file.unlabelled):
+            yield f"{self.name}: {some(in_order(both))} is unlabelled, so it can be in no split."
+
+    def _groups(self) -> dict[str, str]:
+        groups: dict[str, str] = {}
+        for group, boards in self.file.groups.items():
+            for board in boards:
+                if groups.setdefault(board, group) != group:
+                    self.problems.append(
+                        f"Board {board} is in the groups {groups[board]} and {group}. Merge them."
+                    )
+        return groups
+
+    def _board(self, board: str, group: str) -> Board:
+        def on(patterns: dict) -> dict:
+            return {key: partial(self.finder.find, p, board) for key, p in patterns.items()}
+
+        given = self.file.alignments.get(board, {})
+        captures = self.file.modalities.items()
+        return Board(
+            id=board,
+            group=group,
+            captures=self._each(board, {n: partial(self._capture, e, board) for n, e in captures}),
+            labels={} if board in self.file.unlabelled else self._each(board, on(self.labels)),
+            masks=self._each(board, on(self.masks)),
+            alignments=self._each(board, {n: partial(self._given, n, e) for n, e in given.items()}),
+        )
+
+    def _each(self, board: str, finders: dict[Any, Callable[[], Found]]) -> dict[Any, Found]:
+        found = {}
+        for key, find in finders.items():
+            try:
+                found[key] = find()
+            except FusionError as error:
+                self.problems.append(f"Board {board}: {error}")
+        return found
+
+    def _capture(self, entry: ModalityEntry, board: str) -> Capture:
+        options = {key: getattr(entry, key) for key in Reading.model_fields}
+        for key in ("white", "dark"):
+            options[key] = options[key] and self.finder.find(str(options[key]), board)
+        return Capture(self.finder.find(entry.path, board), Reading.model_construct(**options))
+
+    def _camera(self, entry: ModalityEntry) -> Camera:
+        references = [str(path) for path in (entry.white, entry.dark) if path]
+        is_frame = entry is self.file.modalities[self.frame]
+        return Camera(
+            registered=self.file.registered if entry.registered is None else entry.registered,
+            scale=entry.scale,
+            rig=self._rig(self.file.rig if entry.rig is None else entry.rig),
+            is_shared=ID not in entry.path and not is_frame,
+            shares_references=bool(references) and not any(ID in path for path in references),
+        )
+
+    def _rig(self, given: object) -> np.ndarray | bool:
+        if given is None or str(given).lower() in ("false", "no", "off"):
+            return False
+        if str(given).lower() in ("true", "yes", "on"):
+            return True
+        try:
+            return self._matrix(given).homography
+        except FusionError as error:
+            raise FusionError(f"{self.name}, rig: {error}") from None
+
+    def _given(self, modality: str, entry: AlignmentEntry) -> Alignment:
+        if self._modality(modality, "alignments") == self.frame:
+            raise FusionError(
+                f"{modality} is the frame. Give the other modality's alignment to it."
+            )
+        if entry.points and entry.frame_points:
+            return from_points(entry.points, entry.frame_points)
+        return self._matrix(entry.matrix)
+
+    def _matrix(self, given: Any) -> Alignment:
+        if isinstance(given, str):
+            return read_alignment(self.finder.find(given, ""))
+        return from_matrix(given)
+
+
+def _split(entry: SplitEntry, labelled: set[str]) -> Split:
+    parts = {part: getattr(entry, part) for part in PARTS}
+    return {
+        part: tuple(board for board in dict.fromkeys(boards) if board in labelled)
+        for part, boards in parts.items()
+        if boards is not None
+    }

@@ -1,0 +1,35 @@
+"""Tell which kind of dataset a path holds, and read it."""
+
+from pathlib import Path
+
+from fusion.io.locations import open_archive
+from fusion.store.dataset import Dataset
+from fusion.store.sources import pcb_vision
+from fusion.store.sources.described import read_described
+from registry import FusionError
+
+
+def read_dataset(source: Path) -> Dataset:
+    if not source.exists():
+        raise FusionError(f"{source} does not exist.")
+    if (dataset := find_dataset(source)) is None:
+        raise FusionError(
+            f"{source} is not a dataset.yaml, a folder with one, or PCB-Vision's folder or zip. "
+            "For files of your own, write a dataset.yaml beside them, such as:\n"
+            "  classes: [others, ic, capacitor]\n"
+            "  modalities:\n"
+            "    rgb: photos/{id}.jpg\n"
+            "    hsi: cubes/{id}.hdr\n"
+            "  labels: masks/{id}.png"
+        )
+    return dataset
+
+
+def find_dataset(source: Path) -> Dataset | None:
+    for file in (source, source / "dataset.yaml", source / "dataset.yml"):
+        if file.suffix.lower() in (".yaml", ".yml") and file.is_file():
+            return read_described(file)
+
+    is_zip = source.suffix.lower() == ".zip" and source.is_file()
+    root = pcb_vision.find_root(open_archive(source) if is_zip else source)
+    return None if root is None else pcb_vision.read_pcb_vision(root, str(source))

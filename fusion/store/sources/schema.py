@@ -1,0 +1,156 @@
+"""The keys of dataset.yaml. docs/data.md explains each."""
+
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
+from unicodedata import normalize
+
+from PIL import ImageColor
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+from fusion.io.labels import Coding, Colour
+from fusion.io.raw import Positive, Reading
+from fusion.store.scene import UNLABELLED
+
+
+def _name(name: str) -> str:
+    if not name.replace("-", "_").isidentifier():
+        raise ValueError("a name begins with a letter, and holds only letters, digits, _ and -.")
+    return name
+
+
+def _listed(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
+def _code(given: Any) -> int | Colour:
+    """A mask's value, or its colour as a name, '#rrggbb' or [r, g, b]."""
+    if isinstance(given, list) and len(given) == 3:
+        given = f"rgb({given[0]},{given[1]},{given[2]})"
+    if isinstance(given, str):
+        try:
+            return int(given) if given.lstrip("-").isdecimal() else ImageColor.getrgb(given)[:3]
+        except ValueError:
+            pass
+    raise ValueError("give a whole number, or a colour as red, [255, 0, 0] or '#ff0000' in quotes.")
+
+
+def _classes(given: object) -> object:
+    if isinstance(given, dict) and set(given) == {str(index) for index in range(len(given))}:
+        names = [given[str(index)] for index in range(len(given))]
+        given = given if all(str(name).isdecimal() for name in names) else names
+    if not isinstance(given, list):
+        return given
+    if not all(isinstance(name, str) for name in given):
+        raise ValueError("give a list of names. Quote a name such as 'null' or 'a: b'.")
+    if repeated := [name for name, count in Counter(given).items() if count > 1]:
+        raise ValueError(f"{repeated[0]!r} is listed twice.")
+    return {name: str(index) for index, name in enumerate(given)}
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Id = Annotated[str, AfterValidator(lambda text: normalize("NFC", text))]
+Ids = Annotated[list[Id], BeforeValidator(_listed)]
+Code = Annotated[int | Colour, BeforeValidator(_code)]
+OnGrids = Annotated[
+    dict[str, str], BeforeValidator(lambda given: {"": given} if isinstance(given, str) else given)
+]
+"""Patterns by modality. A bare pattern is on the frame, which the empty name stands for."""
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty(cls, given: object) -> object:
+        if isinstance(given, dict):
+            return {key: value for key, value in given.items() if value is not None}
+        return given
+
+
+class ModalityEntry(_Entry, Reading):
+    path: str
+    scale: Annotated[Literal[1, 2, 4, 8], BeforeValidator(lambda s: int(str(s)))] | None = None
+    registered: bool | None = None
+    rig: Any = None
+
+
+class SplitEntry(_Entry):
+    train: Ids
+    val: Ids | None = Field(None, validation_alias=AliasChoices("val", "validation", "valid"))
+    test: Ids = []
+
+
+class AlignmentEntry(_Entry):
+    """One of: a matrix, or the path of an alignment.json, or points in both pictures."""
+
+    matrix: Any = None
+    points: list[Any] | None = None
+    frame_points: list[Any] | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        given = (self.matrix is not None, bool(self.points), bool(self.frame_points))
+        if given not in ((True, False, False), (False, True, True)):
+            raise ValueError("give either `matrix`, or both `points` and `frame_points`.")
+        return self
+
+
+class DatasetFile(_Entry):
+    version: Literal["1"] = "1"
+    classes: Annotated[dict[str, Code], BeforeValidator(_classes), Field(max_length=255)] = {}
+    ignore: Annotated[list[Code], BeforeValidator(_listed)] = []
+    modalities: dict[
+        Name,
+        Annotated[
+            ModalityEntry,
+            BeforeValidator(lambda given: {"path": given} if isinstance(given, str) else given),
+        ],
+    ] = Field(min_length=1)
+    frame: str | None = None
+    registered: bool = False
+    rig: Any = None
+    alignments: dict[Id, dict[str, AlignmentEntry]] = {}
+    labels: OnGrids = {}
+    label_sets: dict[Name, OnGrids] = {}
+    board_masks: OnGrids = {}
+    ids: Ids | None = None
+    exclude: Ids = []
+    unlabelled: Ids = []
+    groups: dict[str, Ids] = {}
+    splits: SplitEntry | None = None
+    split_sets: dict[Name, SplitEntry] = {}
+    split_seed: int = Field(0, ge=0)
+    pixel_size_mm: Positive | None = None
+    simulated: bool = False
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if (self.labels or self.label_sets) and len(self.classes) < 2:
+            raise ValueError("`classes` must name at least two classes, the background included.")
+        if "default" in (*self.label_sets, *self.split_sets):
+            raise ValueError("`default` is the name of `labels` and `splits`. Choose another.")
+        codes = Counter([*self.classes.values(), *self.ignore])
+        if repeated := [code for code, count in codes.items() if count > 1]:
+            raise ValueError(
+                f"{repeated[0]} stands for two things in `classes` and `ignore`. To ignore a "
+                "value, give each class its own, as in `classes: {ic: 1, capacitor: 2}`."
+            )
+        return self
+
+    @property
+    def coding(self) -> Coding:
+        labels = {code: label for label, code in enumerate(self.classes.values())}
+        labels |= dict.fromkeys(self.ignore, UNLABELLED)
+        return Coding(
+            values={code: label for code, label in labels.items() if isinstance(code, int)},
+            colours={code: label for code, label in labels.items() if isinstance(code, tuple)},
+        )

@@ -1,0 +1,128 @@
+"""Write a store's arrays, on all cores, into a file that survives being killed."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from fusion.io.locations import in_units
+from fusion.io.outputs import write_json
+from fusion.io.raster import ALL, strips
+from fusion.store.container import Container, lay_out
+from fusion.store.contents import Contents, Piece, size_of
+from fusion.store.journal import Journal, digest
+from fusion.store.layers import Layer
+from fusion.store.parallel import cores, in_parallel, threads
+from registry import FusionError
+
+STRIP_VALUES = 1 << 21
+WARPED_ROWS = 256
+"""Warping works in tiles of this height, so a photo's strips are cut to match."""
+
+
+def check_room(folder: Path, pieces: Sequence[Piece]) -> None:
+    """The store's own structure takes about 2 kB for each piece."""
+    needed, free = size_of(pieces) + 2000 * len(pieces), shutil.disk_usage(folder).free
+    if needed > free:
+        raise FusionError(
+            f"The store needs at least {in_units(needed)} more, but {folder} has {in_units(free)} "
+            "free. Make room and run the command again, or choose another --out."
+        )
+
+
+def write_store(
+    path: Path, contents: Contents, journal: Journal, earlier: Container | None
+) -> None:
+    """Fill `path`, going on where a killed run stopped and copying what `earlier` has already."""
+    layout = _layout(path, contents, journal)
+    done = partial(digest, "written", layout["id"])
+    waiting = [piece for piece in contents.pieces if done(piece.path) not in journal]
+    check_room(path.parent, waiting)
+
+    with threads(cores()) as pool:
+        known = {key: at for at, key in earlier.document("pieces").items()} if earlier else {}
+        filler = _Filler(path, layout["offsets"], pool)
+
+        def fill(piece: Piece) -> None:
+            if earlier and piece.key in known:
+                for name in piece.slots:
+                    filler.copy(f"{piece.path}/{name}", earlier.array(f"{known[piece.key]}/{name}"))
+            elif isinstance(source := piece.open(), Layer):
+                filler.convert(piece, source)
+            else:
+                filler.copy(f"{piece.path}/values", source)
+            journal.add(done(piece.path))
+
+        in_parallel(fill, waiting, "Writing the store")
+
+
+def _layout(path: Path, contents: Contents, journal: Journal) -> dict:
+    """The offsets in the unfinished file, which is begun anew if its contents are to differ."""
+    keys = {piece.path: piece.key for piece in contents.pieces}
+    wanted = digest(contents.manifest, keys)
+    saved = path.with_suffix(".json")
+    if path.exists() and saved.exists():
+        layout = json.loads(saved.read_bytes())
+        if layout["contents"] == wanted and layout["size"] == path.stat().st_size:
+            return layout
+
+    saved.unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
+    path.parent.mkdir(exist_ok=True)
+    check_room(path.parent, contents.pieces)
+    documents = {
+        "manifest": contents.manifest.model_dump_json(),
+        "pieces": json.dumps(keys),
+        "journal": json.dumps(journal.used, sort_keys=True),
+    }
+    slots = {f"{p.path}/{name}": slot for p in contents.pieces for name, slot in p.slots.items()}
+    offsets = lay_out(path, documents, slots, contents.links)
+    size = path.stat().st_size
+    layout = {"id": uuid.uuid4().hex, "contents": wanted, "size": size, "offsets": offsets}
+    write_json(saved, layout)
+    return layout
+
+
+@dataclass(frozen=True)
+class _Filler:
+    path: Path
+    offsets: Mapping[str, int]
+    pool: Executor
+
+    def copy(self, name: str, array: np.ndarray) -> None:
+        for rows in strips(len(array), array[0].size, STRIP_VALUES):
+            self._write(name, rows.start, array[rows])
+
+    def convert(self, piece: Piece, layer: Layer) -> None:
+        def strip(rows: slice) -> None:
+            values, valid = layer.read(rows, ALL)
+            self._write(f"{piece.path}/values", rows.start * layer.scale, values)
+            if "valid" in piece.slots:
+                self._write(f"{piece.path}/valid", rows.start, valid)
+
+        _, columns, channels = piece.slots["values"].shape
+        row = layer.scale * columns * channels
+        values = (
+            min(WARPED_ROWS * columns * channels, 8 * STRIP_VALUES)
+            if layer.is_warped
+            else STRIP_VALUES
+        )
+        self._spread(strip, strips(layer.shape[0], row, values))
+
+    def _spread(self, work: Callable[[slice], None], parts: Iterable[slice]) -> None:
+        first, *rest = parts
+        if rest:
+            list(self.pool.map(work, [first, *rest]))
+        else:
+            work(first)
+
+    def _write(self, name: str, row: int, values: np.ndarray) -> None:
+        with self.path.open("r+b") as file:
+            file.seek(self.offsets[name] + row * values[0].nbytes)
+            file.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)

@@ -40,7 +40,7 @@ def size_of(pieces: Sequence[Piece]) -> int:
 
 
 def list_contents(plan: Plan, pairs: Sequence[Pair]) -> Contents:
-    contents = Contents(_manifest(plan, pairs), list(unaligned_pieces(plan)))
+    contents = Contents(make_manifest(plan, pairs), list(unaligned_pieces(plan)))
     for index, (found, record) in enumerate(
         zip(plan.boards, contents.manifest.boards, strict=True)
     ):
@@ -98,7 +98,7 @@ def _layer(
     return Layer(plan.raster(found, name), plan.treatments[name], homography, grid)
 
 
-def _manifest(plan: Plan, pairs: Sequence[Pair]) -> Manifest:
+def make_manifest(plan: Plan, pairs: Sequence[Pair]) -> Manifest:
     dataset = plan.dataset
     placements: dict[str, dict[str, Placement]] = {board.id: {} for board in dataset.boards}
     for pair in pairs:
@@ -122,11 +122,11 @@ def _manifest(plan: Plan, pairs: Sequence[Pair]) -> Manifest:
         ),
         label_sets=dict(dataset.label_sets),
         split_sets=plan.split_sets,
-        boards=tuple(board_record(found, placements[found.board.id]) for found in plan.boards),
+        boards=tuple(_board_record(found, placements[found.board.id]) for found in plan.boards),
     )
 
 
-def board_record(found: Surveyed, placements: dict[str, Placement]) -> BoardRecord:
+def _board_record(found: Surveyed, placements: dict[str, Placement]) -> BoardRecord:
     class_pixels: dict[str, dict[str, tuple[int, ...]]] = {}
     for (label_set, grid), facts in found.labels.items():
         class_pixels.setdefault(label_set, {})[grid] = facts.counts

@@ -1,10 +1,12 @@
-"""How the classes are spread over boards and splits."""
+"""How the classes are spread over boards and splits, and what their spectra are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from fusion.io.raster import ALL, strips
 from fusion.store.manifest import BoardRecord, Manifest
+from fusion.store.scene import Scene
 
 
 def class_pixels(board: BoardRecord, manifest: Manifest) -> np.ndarray:
@@ -26,3 +28,18 @@ def absent_classes(manifest: Manifest) -> Iterator[str]:
         if absent := [name for name, n in zip(manifest.classes, pixels, strict=True) if not n]:
             effect = "it cannot be learned" if part == "train" else "it has no score there"
             yield f"No {part} board has {' or '.join(absent)}, so {effect}."
+
+
+def mean_spectra(boards: Iterable[tuple[Scene, np.ndarray]], classes: int) -> np.ndarray:
+    """(classes, bands) means over the valid pixels of one-modality scenes, NaN for a lacking class."""
+    totals, counts = 0.0, np.zeros((classes, 1))
+    for scene, labels in boards:
+        ((name, gain),) = scene.gains.items()
+        for rows in strips(*scene.shape, values=8192):
+            window = scene.read(rows, ALL)
+            members = (labels[rows] == np.arange(classes)[:, None, None]) & window.valid
+            members = members.reshape(classes, -1).astype(np.float32)
+            values = window.values[name].reshape(members.shape[1], -1).astype(np.float32)
+            totals = totals + (members @ values).astype(float) * gain
+            counts += members.sum(axis=1, keepdims=True)
+    return totals / np.where(counts, counts, np.nan)

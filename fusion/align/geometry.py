@@ -43,3 +43,26 @@ def jacobian(homography: np.ndarray, point: np.ndarray) -> np.ndarray:
 def inverse(homography: np.ndarray, moving_shape: tuple[int, ...]) -> np.ndarray:
     """The way back, signed so that the moving picture lies at positive depth."""
     return np.linalg.inv(homography) * np.sign(homography[2] @ [*centre(moving_shape), 1])
+
+
+def footprint(homography: np.ndarray, source_shape: tuple[int, ...]) -> np.ndarray:
+    """How many source pixels one target pixel spans, along the source's x and y."""
+    return np.linalg.norm(np.linalg.inv(jacobian(homography, centre(source_shape))), axis=1)
+
+
+def antialias_sigma(span: np.ndarray) -> np.ndarray:
+    """The Gaussian to apply before sampling once every `span` pixels."""
+    return 0.4 * np.sqrt(np.maximum(span, 1) ** 2 - 1)
+
+
+def affine(linear: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The map with this 2 × 2 linear part that takes the point `source` to `target`."""
+    matrix = np.eye(3)
+    matrix[:2, :2] = linear
+    matrix[:2, 2] = target - linear @ source
+    return matrix
+
+
+def distance(first: np.ndarray, second: np.ndarray, points: np.ndarray) -> float:
+    """The farthest that two homographies put any of the points apart."""
+    return float(np.linalg.norm(project(first, points) - project(second, points), axis=1).max())

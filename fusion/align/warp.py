@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from fusion.align.geometry import (
-    centre,
+    antialias_sigma,
     corners,
+    footprint,
     inverse,
-    jacobian,
     project,
     resizing,
     translation,
@@ -44,12 +44,11 @@ class Warp:
         self._from_frame = inverse(homography, source.shape)
         self._from_output = self._from_frame @ resizing(1 / scale, 1 / scale)
 
-        shrink = np.linalg.inv(jacobian(homography, centre(source.shape))) / scale
-        footprint = np.maximum(np.linalg.norm(shrink, axis=1), 1)
-        self._sigma = 0.4 * np.sqrt(footprint**2 - 1)
+        span = np.maximum(footprint(homography, source.shape) / scale, 1)
+        self._sigma = antialias_sigma(span)
         self._radius = np.round(2.5 * self._sigma).astype(int)
 
-        source_bytes = 2 * footprint.prod() * source.shape[2] * 4
+        source_bytes = 2 * span.prod() * source.shape[2] * 4
         self._tile = int(np.clip(np.sqrt(_TILE_BYTES / source_bytes), 8, _TILE))
 
     def read(self, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from fusion.io.outputs import write_json
+from fusion.io.outputs import write_json, write_text
 from fusion.simulate.board import Board
 from fusion.simulate.headers import cube_fields, layout_fields, write_header
 from fusion.simulate.materials import GENERAL, MONOSEG, ON_BOARD
@@ -42,6 +42,7 @@ def write_pcb_vision(
         _write_cube_side(root / "HSI", number, board, monoseg_folder)
         homographies[str(number)] = board.homography.tolist()
     write_json(folder / "homographies.json", homographies)
+    write_text(root / "SIMULATED.txt", "These boards are simulated. They are not PCB-Vision.\n")
 
     for litter in (".DS_Store", "RGB/.DS_Store", "HSI/.DS_Store", "HSI/General_masks/.DS_Store"):
         _made(root / litter).write_bytes(b"\0\0\0\1Bud1")

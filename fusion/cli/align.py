@@ -1,0 +1,24 @@
+"""fusion align"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def align(
+    rgb: Annotated[Path, typer.Argument(help="The photo, or any picture or cube to be moved.")],
+    hsi: Annotated[Path, typer.Argument(help="The cube or picture whose grid is kept.")],
+    out: Annotated[Path, typer.Option(help="A folder for alignment.json and overlay.png.")],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace another result in --out.")
+    ] = False,
+) -> None:
+    """Align a photo with a cube of the same board. Exits with 1 if the result is not sound."""
+    from fusion.align.command import align as align_files
+
+    alignment = align_files(rgb, hsi, out, overwrite=overwrite)
+    if not alignment.ok:
+        typer.echo(f"Not aligned. {alignment.reason} See {out / 'overlay.png'}", err=True)
+        raise typer.Exit(1)
+    typer.echo(f"Aligned with a score of {alignment.score:.2f}. See {out / 'overlay.png'}")

@@ -18,7 +18,7 @@ def prepare(
         ),
     ] = False,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace whatever is at --out, and redo all work.")
+        bool, typer.Option("--overwrite", help="Replace a file that holds other data.")
     ] = False,
 ) -> None:
     """Read, calibrate and align a dataset into one store. Run it again to resume or update."""

@@ -92,7 +92,7 @@ def read_matlab(path: Path, reading: Reading, bands: int | None) -> RawCube:
 def read_hdf5(path: Path, reading: Reading, bands: int | None) -> RawCube:
     import h5py
 
-    with h5py.File(path, "r", locking=False) as file:
+    with h5py.File(path, "r") as file:
         names: list[str] = []
         file.visit(names.append)
         shapes = {name: file[name].shape for name in names if isinstance(file[name], h5py.Dataset)}

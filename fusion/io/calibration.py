@@ -7,7 +7,7 @@ import numpy as np
 
 from fusion.io import envi
 from fusion.io.formats import REFERENCE_PREFIXES, files_of, read_raw
-from fusion.io.locations import Location, entries
+from fusion.io.locations import Location, entries, folder_of
 from fusion.io.raw import RawCube, Reading
 from registry import FusionError
 
@@ -50,13 +50,13 @@ def reference_files(path: Location, reading: Reading) -> tuple[Location | None, 
 
 
 def _beside(header: Location, prefix: str) -> Location | None:
-    if (own := header.parent / (prefix + header.name)).is_file():
+    if (own := folder_of(header) / (prefix + header.name)).is_file():
         return own
     stated = envi.read_header(header)
     if stated.dtype.kind == "f" or stated.divisor != 1 or stated.shape[2] == 1:
         return None  # A mask or a finished result, saved into the capture's folder.
 
-    found = [entry for entry in entries(header.parent, prefix) if envi.is_header(entry)]
+    found = [entry for entry in entries(folder_of(header), prefix) if envi.is_header(entry)]
     if len(found) > 1:
         found = [entry for entry in found if entry.name.upper() == own.name.upper()] or found
     if len(found) > 1:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, get_args
 
@@ -18,21 +19,10 @@ MAX_VALUES = 1_000_000
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class _TextLoader(yaml.SafeLoader):
-    """Keeps every value as typed, and refuses a key that is given twice."""
+class _TextLoader(yaml.CSafeLoader):
+    """Keeps every value as typed."""
 
     yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key.value!r} is given twice. Keep one", problem_mark=key.start_mark
-                )
-            seen.add(str(key.value))
-        return node
 
     @classmethod
     def recognise(cls, tag: str, pattern: str) -> None:
@@ -77,7 +67,7 @@ def parse_yaml(text: str | bytes, source: str, *, as_typed: bool = False) -> Any
     """Parse one YAML value, such as the right side of `seeds=[0,1]`."""
     loader = _TextLoader if as_typed else _ValueLoader
     try:
-        _check_limits(yaml.parse(text, loader), source)
+        _check_structure(yaml.parse(text, loader), source)
         return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
         raise FusionError(_syntax_message(error, source)) from None
@@ -85,37 +75,58 @@ def parse_yaml(text: str | bytes, source: str, *, as_typed: bool = False) -> Any
         raise FusionError(
             f"{source} is not UTF-8 text (at byte {error.position}). Save it as UTF-8."
         ) from None
-    except ValueError as error:
+    except (ValueError, LookupError, AttributeError) as error:  # From tags, as in `!!int x`.
         raise FusionError(f"{source} holds a value that cannot be read: {error}") from None
 
 
 def _syntax_message(error: yaml.MarkedYAMLError, source: str) -> str:
     line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-    advice = ""
-    if "'\\t'" in str(error.problem):
-        advice = " YAML takes spaces, not tabs."
-    elif error.context:
-        advice = " Check the indentation, and put 'single quotes' round a value with { } : or \\."
-    return f"{source}{line}: {error.problem}.{advice}"
+    return (
+        f"{source}{line}: {error.problem}. Indent with spaces and not tabs, put a space after "
+        "each colon, and put 'single quotes' round a value that holds { } * : or \\."
+    )
 
 
-def _check_limits(events: Iterator[yaml.Event], source: str) -> None:
-    """Count values as they would be with every alias written out."""
+@dataclass
+class _Collection:
+    """A list or mapping that is being read."""
+
+    anchor: str | None
+    start: int
+    keys: set[str] | None
+    length: int = 0
+
+
+def _check_structure(events: Iterator[Any], source: str) -> None:
+    """Refuse repeated keys, and count values as they would be with every alias written out."""
     count = 0
-    opened: list[tuple[str | None, int]] = []
+    opened = [_Collection(None, 0, None)]
     sizes: dict[str | None, int] = {}
     for event in events:
-        if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, count))
-            sizes[event.anchor] = MAX_VALUES  # An alias inside its own anchor never ends.
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = opened.pop()
-            sizes[anchor] = count - start
-        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if len(opened) > MAX_DEPTH:
+        if isinstance(event, yaml.CollectionEndEvent):
+            closed = opened.pop()
+            sizes[closed.anchor] = count - closed.start
+        elif isinstance(event, yaml.NodeEvent):
+            _check_key(event, opened[-1], source)
+            if isinstance(event, yaml.CollectionStartEvent):
+                keys = set[str]() if isinstance(event, yaml.MappingStartEvent) else None
+                opened.append(_Collection(event.anchor, count, keys))
+                sizes[event.anchor] = MAX_VALUES  # An alias inside its own anchor never ends.
+            count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+
+        if len(opened) > MAX_DEPTH + 1:
             raise FusionError(f"{source} is nested more than {MAX_DEPTH} deep, which is the limit.")
         if count > MAX_VALUES:
             raise FusionError(f"{source} expands to over {MAX_VALUES:,} values, the limit.")
+
+
+def _check_key(event: Any, parent: _Collection, source: str) -> None:
+    parent.length += 1
+    if parent.keys is not None and parent.length % 2 and isinstance(event, yaml.ScalarEvent):
+        if event.value in parent.keys:
+            line = event.start_mark.line + 1  # type: ignore[union-attr]
+            raise FusionError(f"{source}, line {line}: {event.value!r} is given twice. Keep one.")
+        parent.keys.add(event.value)
 
 
 def validated(model: type[Model], data: object, source: str) -> Model:

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from fusion.io.envi_header import AXES, DATA_TYPES, read_header
-from fusion.io.locations import Location, entries, in_units, mapped, size_of
+from fusion.io.locations import Location, entries, folder_of, in_units, mapped, size_of
 from fusion.io.outputs import atomic, write_text
 from fusion.io.raw import RawCube
 from registry import FusionError
 
-_DATA_SUFFIXES = ("", ".raw", ".dat", ".img", ".bil", ".bsq", ".bip", ".cube", ".float", ".bin")
+_DATA_SUFFIXES = (".raw", ".dat", ".img", ".bil", ".bsq", ".bip", ".cube", ".float", ".bin")
 _NEVER_DATA = {
     *(".hdr", ".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".npy", ".mat", ".h5", ".xml"),
     *(".log", ".txt", ".json", ".yaml", ".csv", ".sta", ".enp", ".ovr", ".prj", ".zip", ".bak"),
@@ -24,20 +24,20 @@ def is_header(path: Location) -> bool:
 
 
 def header_beside(data: Location) -> Location | None:
-    names = (
-        stem + suffix for stem in (data.name, data.stem) for suffix in (".hdr", ".HDR", ".Hdr")
-    )
-    return next((data.parent / name for name in names if (data.parent / name).is_file()), None)
+    folder = folder_of(data)
+    names = [stem + end for stem in (data.name, data.stem) for end in (".hdr", ".HDR", ".Hdr")]
+    return next((folder / name for name in names if (folder / name).is_file()), None)
 
 
 def data_beside(header: Location) -> Location:
-    if (header.parent / header.stem).is_file():
-        return header.parent / header.stem
+    folder = folder_of(header)
+    if (folder / header.stem).is_file():
+        return folder / header.stem
 
     names = [header.stem + suffix for suffix in _DATA_SUFFIXES]
-    found = [header.parent / name for name in names if (header.parent / name).is_file()] or [
+    found = [folder / name for name in names if (folder / name).is_file()] or [
         entry
-        for entry in entries(header.parent)
+        for entry in entries(folder, header.stem + ".")
         if entry.stem == header.stem and entry.suffix.lower() not in _NEVER_DATA and entry.is_file()
     ]
     found = [data for data in found if str(header_beside(data)).lower() == str(header).lower()]
@@ -121,7 +121,7 @@ def write_envi(
 
 
 def _text(value: object) -> str:
-    if not isinstance(value, list | tuple | np.ndarray):
+    if not isinstance(value, list | tuple | range | np.ndarray):
         return str(value)
     # The format has no escapes, so a name's own commas and braces would split or end the list.
     plain = str.maketrans("{},;\r\n", "()    ")

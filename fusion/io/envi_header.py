@@ -170,7 +170,8 @@ def _wavelengths(fields: _Fields, bands: int) -> tuple[float, ...] | None:
     unit = fields.text("wavelength units").lower()
     if values is None or unit == "index" or not values.any():
         return None
-    if np.array_equal(values - values[0], np.arange(bands)) and values[0] in (0, 1):
+    counts_up = values[0] in (0, 1) and np.array_equal(values - values[0], np.arange(bands))
+    if counts_up and not unit.startswith("micro"):
         return None  # Band numbers, which some converters write for want of wavelengths.
     if not (np.isfinite(values).all() and values.min() > 0):
         raise FusionError(f"{fields.name} has a wavelength that is not above 0. Correct the list.")

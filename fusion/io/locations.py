@@ -2,12 +2,16 @@
 
 import os
 import shutil
+import sys
 import tempfile
+import time
 import zipfile
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 
@@ -32,14 +36,32 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
+def folder_of(file: Location) -> Location:
+    return cast(Location, file.parent)
+
+
 def entries(folder: Location, prefix: str = "") -> list[Location]:
-    """What a folder holds under an upper-case `prefix`, without operating systems' litter."""
+    """What a folder holds that begins with `prefix`, in any case, without the system's litter."""
     if not folder.is_dir():
         return []
-    # Bare names are many times quicker than paths, in a folder of thousands of boards.
+    # Each of thousands of boards may ask about one folder. A fresh date may not yet be the last.
+    if isinstance(folder, Path) and (changed := folder.stat().st_mtime) < time.time() - 3:
+        names = _remembered(folder.absolute(), changed)
+    else:
+        names = _names(folder)
+    start = bisect_left(names, prefix.upper(), key=str.upper)
+    stop = bisect_left(names, prefix.upper() + chr(sys.maxunicode), key=str.upper)
+    return [folder / name for name in names[start:stop]]
+
+
+def _names(folder: Location) -> list[str]:
     names = os.listdir(folder) if isinstance(folder, Path) else [e.name for e in folder.iterdir()]  # noqa: PTH208
-    wanted = (name for name in names if name.upper().startswith(prefix) and not is_hidden(name))
-    return [folder / name for name in sorted(wanted)]
+    return sorted((name for name in sorted(names) if not is_hidden(name)), key=str.upper)
+
+
+@lru_cache(maxsize=16)
+def _remembered(folder: Path, changed: float) -> list[str]:
+    return _names(folder)
 
 
 def size_of(file: Location) -> int:

@@ -1,10 +1,11 @@
 """Photos and masks in ordinary image formats, the way up that a viewer shows them."""
 
 import warnings
+from typing import IO
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
 from fusion.io.locations import Location
 from fusion.io.raw import RawCube
@@ -25,6 +26,8 @@ def read_picture(path: Location) -> RawCube:
             pixels[..., :3] = pixels[..., 2::-1].copy()
         elif image.mode in ("L", "LA", "RGB", "RGBA", "I;16", "F"):
             pixels = np.asarray(image)
+        elif image.mode == "I":  # A 16-bit PGM.
+            pixels = np.asarray(image).astype(np.uint16)
         else:
             mode = "L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB"
             pixels = np.asarray(image.convert(mode))
@@ -33,10 +36,10 @@ def read_picture(path: Location) -> RawCube:
     return as_picture(str(path), pixels, orientation, indices)
 
 
-def _opened(file: object, path: Location) -> Image.Image:
+def _opened(file: IO[bytes], path: Location) -> ImageFile.ImageFile:
     too_large = FusionError(f"{path} has over {MAX_PIXELS:,} pixels, the limit for a picture.")
     try:
-        image = Image.open(file, formats=("JPEG", "PNG", "BMP", "WEBP", "GIF", "PPM"))  # type: ignore[arg-type]
+        image = Image.open(file, formats=("JPEG", "PNG", "BMP", "WEBP", "GIF", "PPM"))
     except Image.DecompressionBombError:
         raise too_large from None
     except Image.UnidentifiedImageError:

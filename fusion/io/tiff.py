@@ -10,7 +10,7 @@ from tifffile import PHOTOMETRIC
 from fusion.io.arrays import bands_last
 from fusion.io.locations import room_for
 from fusion.io.pictures import as_picture
-from fusion.io.raw import RawCube, Reading
+from fusion.io.raw import BandAxis, RawCube, Reading
 from registry import FusionError
 
 
@@ -34,10 +34,12 @@ def read_tiff(path: Path, reading: Reading, bands: int | None) -> RawCube:
         raise FusionError(f"{path} holds a {values.shape} array. Save one picture or cube a file.")
     if values.ndim == 3:
         # An array that was saved with no word on its axes becomes a page for each first index.
-        stated = None if "Q" in axes else "last" if axes.startswith("YX") else "first"
-        values = bands_last(values, reading.band_axis or stated, str(path), bands)
+        stated: BandAxis = "last" if axes.startswith("YX") else "first"
+        axis = reading.band_axis or (None if "Q" in axes else stated)
+        values = bands_last(values, axis, str(path), bands)
 
-    is_colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+    has_alpha = any(page.extrasamples)
+    is_viewable = has_alpha or page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
     if colours is not None and values.ndim == 2:
         shown = (colours.T >> 8 if colours.max() > 255 else colours.T).astype(np.uint8)
         cube = as_picture(str(path), shown[values.astype(np.uint16)], orientation, values)
@@ -46,8 +48,10 @@ def read_tiff(path: Path, reading: Reading, bands: int | None) -> RawCube:
         cube = as_picture(str(path), white * np.uint8(255), orientation, values.astype(np.uint8))
     elif values.ndim == 2 and values.dtype.kind == "u" and values.itemsize <= 2:
         inverted = page.photometric == PHOTOMETRIC.MINISWHITE
-        cube = as_picture(str(path), ~values if inverted else values, orientation)
-    elif is_colour and _is_photo(values):
+        cube = as_picture(str(path), ~values if inverted else values, orientation, values)
+    elif (is_viewable or (values.dtype == np.uint8 and values.shape[-1] == 3)) and _is_photo(
+        values
+    ):
         cube = as_picture(str(path), values, orientation)
     else:
         cube = RawCube(str(path), np.atleast_3d(values))
@@ -56,7 +60,7 @@ def read_tiff(path: Path, reading: Reading, bands: int | None) -> RawCube:
 
 def _is_photo(values: np.ndarray) -> bool:
     """Writers call any four bands RGBA, but real alpha is opaque over much of a photo."""
-    if values.dtype.kind not in "uf" or values.shape[-1] not in (3, 4):
+    if values.dtype.kind not in "uf" or values.shape[-1] not in (2, 3, 4):
         return False
-    alpha = values[::4, ::4, 3:]
-    return not alpha.size or bool((alpha == alpha.max()).mean() > 0.1)
+    last = values[..., -1]
+    return values.shape[-1] == 3 or bool((last == last.max()).mean() > 0.1)

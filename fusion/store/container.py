@@ -31,7 +31,7 @@ class Slot:
 def is_store(path: Path) -> bool:
     """Whether an intact HDF5 file claims to be a store, of whatever version."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with h5py.File(path, "r") as file:
             return str(file.attrs.get("format")) == FORMAT
     except OSError:
         return False
@@ -68,7 +68,7 @@ class Container:
         if not path.is_file():
             raise FusionError(f"There is no store at {path}. `fusion prepare` makes one.")
         try:
-            self._file = h5py.File(path, "r", locking=False)
+            self._file = h5py.File(path, "r")
         except OSError as error:
             raise self._damaged(error) if h5py.is_hdf5(path) else self._foreign() from None
         if str(self._file.attrs.get("format")) != FORMAT:

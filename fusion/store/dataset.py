@@ -64,6 +64,8 @@ class Dataset:
     split_seed: int = 0
     pixel_size_mm: float | None = None
     simulated: bool = False
+    left_out: frozenset[str] = frozenset()
+    """Boards that the dataset passes over on purpose."""
     problems: tuple[str, ...] = ()
     """What the reader found wrong. They are reported together with the files' own problems."""
 

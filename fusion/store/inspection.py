@@ -91,7 +91,7 @@ def _describe_raster(raster: Raster, plot: Path | None) -> RasterDescription:
 
 
 def _describe_boards(
-    path: Path, manifest: Manifest, is_prepared: bool, spectra: dict[str, list[float]]
+    path: Path, manifest: Manifest, is_prepared: bool, spectra: dict[str, tuple[float, ...]]
 ) -> DatasetDescription:
     pixels = {b.id: class_pixels(b, manifest) for b in manifest.boards if b.class_pixels}
     return DatasetDescription(
@@ -129,7 +129,7 @@ def _describe_boards(
 
 
 def _describe_classes(
-    manifest: Manifest, pixels: dict[str, np.ndarray], spectra: dict[str, list[float]]
+    manifest: Manifest, pixels: dict[str, np.ndarray], spectra: dict[str, tuple[float, ...]]
 ) -> dict[str, ClassDescription]:
     totals = sum(pixels.values(), np.zeros(len(manifest.classes), int))
     parts = {"all": tuple(pixels), **next(iter(manifest.split_sets.values()))}
@@ -145,7 +145,9 @@ def _describe_classes(
     }
 
 
-def _plot_classes(source: Store | Plan, manifest: Manifest, plot: Path) -> dict[str, list[float]]:
+def _plot_classes(
+    source: Store | Plan, manifest: Manifest, plot: Path
+) -> dict[str, tuple[float, ...]]:
     treatments = manifest.preparation.modalities
     name = max(treatments, key=lambda n: (treatments[n].channels, n == manifest.preparation.frame))
     if not any(board.class_pixels for board in manifest.boards):
@@ -154,7 +156,7 @@ def _plot_classes(source: Store | Plan, manifest: Manifest, plot: Path) -> dict[
     boards = _stored(source, name) if isinstance(source, Store) else _unprepared(source, name)
     means = mean_spectra(boards, len(manifest.classes))
     spectra = {
-        label: mean.tolist()
+        label: tuple(mean.tolist())
         for label, mean in zip(manifest.classes, means, strict=True)
         if np.isfinite(mean).all()
     }

@@ -93,7 +93,7 @@ def _encode(real: np.ndarray, kept: np.ndarray, divisor: float) -> np.ndarray | 
 
     # OpenCV's cast is six times as fast as NumPy's, but it takes a tiny array for a scalar.
     if kept.dtype == np.float16 and real.size > 64:
-        cv2.add(real.reshape(1, -1), 0.0, kept.reshape(1, -1), dtype=cv2.CV_16F)  # type: ignore[call-overload]
+        cv2.add(real.reshape(1, -1), 0.0, kept.reshape(1, -1), dtype=cv2.CV_16F)
     else:
         np.copyto(kept, real, casting="unsafe")
     return usable

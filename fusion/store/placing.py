@@ -59,7 +59,7 @@ class Placer:
         placement = self.journal.once(
             key, Placement, lambda: Placement.of(given or search(*rasters(), rig))
         )
-        overlay = overlay_path(self.page_folder, board.id, name, key)
+        overlay = overlay_path(self.page_folder, board.id, name, digest(key, placement))
         if not overlay.exists():
             save_overlay(overlay, *rasters(), placement.alignment)
         return Pair(board.id, name, placement, key, overlay)
@@ -70,7 +70,7 @@ class Placer:
             for pair, found in zip(pairs, self.plan.boards, strict=True)
             if pair.placement.ok
         ]
-        ratio = np.median(ratios or [(1, 1)], axis=0).round(4)
+        ratio = np.median(ratios or [np.ones(2)], axis=0).round(4)
         scale = self.plan.dataset.cameras[name].scale or nearest_scale(ratio)
         geometry = {"rig": rig, "ratio": ratio.tolist(), "scale": scale}
         return Treatment.model_validate(dict(self.plan.treatments[name]) | geometry)

@@ -93,19 +93,20 @@ def prepare(
 
 
 def _earlier_store(out: Path, overwrite: bool) -> tuple[Container | None, Manifest | None, dict]:
-    """The store to build on. To overwrite is to trust nothing in it."""
-    if overwrite or not out.exists():
-        return None, None, {}
+    """The store to build on, with its manifest and its journal."""
     try:
         earlier = Container(out)
         return earlier, earlier.manifest(), earlier.document("journal")
     except FusionError as error:
+        if overwrite or not out.exists():
+            return None, None, {}
         raise FusionError(f"{error} To replace {out}, add --overwrite.") from None
 
 
 def _check_nothing_is_lost(before: Manifest, plan: Plan, out: Path) -> None:
     kept = {facts.fingerprint for found in plan.boards for facts in found.captures.values()}
-    if lost := [board.id for board in before.boards if not kept >= {*board.fingerprints.values()}]:
+    wanted = (board for board in before.boards if board.id not in plan.dataset.left_out)
+    if lost := [board.id for board in wanted if not kept >= {*board.fingerprints.values()}]:
         raise FusionError(
             f"{out} holds pictures that {plan.dataset.name} does not (boards {some(lost)}). "
             "Choose another --out, or add --overwrite to replace it."
@@ -128,7 +129,8 @@ def _report_failures(pairs: Sequence[Pair], plan: Plan, page: Path | None, skip:
         ),
         f"{page} shows every overlay. Finished work is kept. To go on, run the command again",
         "- with --skip-unaligned, which leaves these boards out of cross-modal work, or",
-        "- after giving them points or a matrix under `alignments` in dataset.yaml, or",
+        "- after giving them points or a matrix under `alignments` in dataset.yaml",
+        "  (for PCB-Vision, in a dataset.yaml that begins `pcb_vision: PATH`), or",
         "- with `registered: true` there, if the pictures already cover the same ground.",
     ]
     raise FusionError("\n".join(lines))

@@ -8,6 +8,8 @@ from fusion.store.dataset import PARTS, Dataset, Split
 
 SHARES = {"val": 0.15, "test": 0.2}
 DRAWS = 500
+EVEN_ENOUGH = 0.02
+"""Draws whose class shares differ by less than this tie, so that the seed decides."""
 
 
 def leaks(dataset: Dataset) -> Iterator[str]:
@@ -54,7 +56,7 @@ def completed(
 
     def unevenness(draw: np.ndarray) -> tuple[int, int, float]:
         got = np.eye(len(sizes))[draw].T @ shares
-        return (got[0] == 0).sum(), (got == 0).sum(), np.abs(got - fair).sum()
+        return (got[0] == 0).sum(), (got == 0).sum(), np.abs(got - fair).mean() // EVEN_ENOUGH
 
     generator = np.random.default_rng(seed)
     best = min((generator.permutation(places) for _ in range(DRAWS)), key=unevenness)

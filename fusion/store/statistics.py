@@ -31,7 +31,7 @@ def absent_classes(manifest: Manifest) -> Iterator[str]:
 
 
 def mean_spectra(boards: Iterable[tuple[Scene, np.ndarray]], classes: int) -> np.ndarray:
-    """(classes, bands) means over the valid pixels of one-modality scenes, NaN for a lacking class."""
+    """(classes, bands) means over one-modality scenes' valid pixels. NaN for an absent class."""
     totals, counts = 0.0, np.zeros((classes, 1))
     for scene, labels in boards:
         ((name, gain),) = scene.gains.items()

@@ -72,8 +72,9 @@ def disagreements(name: str, camera: Camera, boards: Sequence[Surveyed]) -> Iter
             match_bands(fact.bands, bands, str(path), fact.is_picture)
         except FusionError as error:
             yield f"Board {board}: {error}"
-        is_spectral = len(fact.bands.kept) > 1 and not fact.is_picture and fact.level
-        if is_spectral and not 1 / SCALE_APART < fact.level / usual < SCALE_APART:
+        has_fixed_scale = fact.is_picture and fact.dtype.startswith("uint")
+        is_comparable = len(fact.bands.kept) > 1 and fact.level and not has_fixed_scale
+        if is_comparable and not 1 / SCALE_APART < fact.level / usual < SCALE_APART:
             yield (
                 f"Board {board}: {path} has values around {fact.level:.3g}, but other boards' are "
                 f"around {usual:.3g}. Check its references and its `reflectance scale factor`."

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from fusion.align.manual import from_matrix, from_points
 from fusion.align.result import Alignment
 from fusion.io.console import note
-from fusion.io.documents import read_yaml, validated
+from fusion.io.documents import validated
 from fusion.io.formats import PICTURES
 from fusion.io.locations import Location
 from fusion.io.raw import Reading
@@ -23,12 +22,12 @@ from registry import FusionError, unknown
 Found = TypeVar("Found")
 
 
-def read_described(path: Path) -> Dataset:
-    file = validated(DatasetFile, read_yaml(path, as_typed=True), str(path))
-    return Describer(file, path.parent, str(path)).dataset()
+def read_described(description: object, root: Location, name: str) -> Dataset:
+    """`description` holds dataset.yaml's keys, and its patterns start at `root`."""
+    return _Describer(validated(DatasetFile, description, name), root, name).dataset()
 
 
-class Describer:
+class _Describer:
     """Finds a description's files, and gathers its problems instead of stopping at the first."""
 
     def __init__(self, file: DatasetFile, root: Location, name: str) -> None:
@@ -53,13 +52,14 @@ class Describer:
         self.required = [*(entry.path for entry in entries), *self.labels.values()]
         references = [str(path) for e in entries for path in (e.white, e.dark) if path]
         self.finder = Finder(root, [*self.required, *self.masks.values(), *references])
+        self.on_disk = {board for pattern in self.required for board in self.finder.ids(pattern)}
 
     def dataset(self) -> Dataset:
         ids = self._ids()
         groups = self._groups()
         boards = tuple(self._board(board, groups.get(board, board)) for board in ids)
         cameras = {name: self._camera(entry) for name, entry in self.file.modalities.items()}
-        self.problems += self._unknown_ids({*ids, *self.file.exclude})
+        self.problems += self._unknown_ids(set(ids))
         labelled = {board.id for board in boards if board.labels}
         return Dataset(
             name=self.name,
@@ -77,6 +77,7 @@ class Describer:
             split_seed=self.file.split_seed,
             pixel_size_mm=self.file.pixel_size_mm,
             simulated=self.file.simulated,
+            left_out=frozenset({*self.on_disk, *self.file.exclude} - {*ids}),
             problems=tuple(self.problems),
         )
 
@@ -103,27 +104,28 @@ class Describer:
             yield from (board for part in PARTS for board in getattr(entry, part) or ())
 
     def _ids(self) -> list[str]:
-        found = {board for pattern in self.required for board in self.finder.ids(pattern)}
         listed = [*(self.file.ids or self._listed())]
-        ids = {*(listed or found), *self.file.unlabelled} - {*self.file.exclude}
+        ids = {*(listed or self.on_disk), *self.file.unlabelled} - {*self.file.exclude}
         if not ids:
             raise FusionError(
                 f"{self.name} finds no board: nothing matches {some(self.required)}. "
                 f"Paths start at {self.root}, and {ID} stands for a board's name."
             )
-        if not self.file.ids and (left := found - ids - {*self.file.exclude}):
+        if not self.file.ids and (left := self.on_disk - ids - {*self.file.exclude}):
             note(f"In no split, so left out: {some(in_order(left))}.")
         return in_order(ids)
 
     def _unknown_ids(self, known: set[str]) -> Iterator[str]:
         mentions = {
-            "splits": self._listed(),
+            "splits": set(self._listed()) - set(self.file.exclude),
             "groups": (board for boards in self.file.groups.values() for board in boards),
             "alignments": self.file.alignments,
+            "exclude": self.file.exclude,
         }
-        on_disk = {board for pattern in self.required for board in self.finder.ids(pattern)}
         for key, boards in mentions.items():
-            if strays := in_order(set(boards) - known - (set() if key == "splits" else on_disk)):
+            if strays := in_order(
+                set(boards) - known - (set() if key == "splits" else self.on_disk)
+            ):
                 yield f"{self.name}: `{key}` names {some(strays)}, but there is no such board."
         if both := set(self._listed()) & set(self.file.unlabelled):
             yield f"{self.name}: {some(in_order(both))} is unlabelled, so it can be in no split."
@@ -171,6 +173,11 @@ class Describer:
     def _camera(self, entry: ModalityEntry) -> Camera:
         references = [str(path) for path in (entry.white, entry.dark) if path]
         is_frame = entry is self.file.modalities[self.frame]
+        if is_frame and entry.scale not in (None, 1):
+            raise FusionError(
+                f"{self.name}: {self.frame} is the frame, so its `scale`, in pixels per frame "
+                "pixel, is 1. To scale its values, use `divide_by`."
+            )
         return Camera(
             registered=self.file.registered if entry.registered is None else entry.registered,
             scale=entry.scale,

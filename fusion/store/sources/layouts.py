@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from fusion.io.documents import read_yaml
 from fusion.io.locations import open_archive
 from fusion.store.dataset import Dataset
 from fusion.store.sources import pcb_vision
@@ -28,8 +29,22 @@ def read_dataset(source: Path) -> Dataset:
 def find_dataset(source: Path) -> Dataset | None:
     for file in (source, source / "dataset.yaml", source / "dataset.yml"):
         if file.suffix.lower() in (".yaml", ".yml") and file.is_file():
-            return read_described(file)
+            return _from_yaml(file)
+    return _from_pcb_vision(source, {}, str(source))
 
+
+def _from_yaml(file: Path) -> Dataset:
+    description = read_yaml(file, as_typed=True)
+    if (archive := description.pop("pcb_vision", None)) is None:
+        return read_described(description, file.parent, str(file))
+    if dataset := _from_pcb_vision(file.parent / str(archive), description, str(file)):
+        return dataset
+    raise FusionError(f"{file}: {archive} is not PCB-Vision's folder or zip.")
+
+
+def _from_pcb_vision(source: Path, changes: dict[str, object], name: str) -> Dataset | None:
     is_zip = source.suffix.lower() == ".zip" and source.is_file()
     root = pcb_vision.find_root(open_archive(source) if is_zip else source)
-    return None if root is None else pcb_vision.read_pcb_vision(root, str(source))
+    if root is None:
+        return None
+    return read_described(pcb_vision.description(root, str(source)) | changes, root, name)

@@ -2,10 +2,7 @@
 
 from fusion.io.console import note
 from fusion.io.locations import Location, entries
-from fusion.store.dataset import Dataset
-from fusion.store.sources.described import Describer
 from fusion.store.sources.patterns import Finder
-from fusion.store.sources.schema import DatasetFile
 from registry import FusionError
 
 BOARDS = 53
@@ -42,7 +39,8 @@ def find_root(folder: Location, depth: int = 2) -> Location | None:
     return next((root for root in inside if root is not None), None)
 
 
-def read_pcb_vision(root: Location, name: str) -> Dataset:
+def description(root: Location, name: str) -> dict[str, object]:
+    """The dataset.yaml that the archive would have."""
     patterns = [pattern for grids in _LABELS.values() for pattern in grids.values()]
     finder = Finder(root, [_PHOTOS, _CUBES, _BOARD_MASKS, *patterns])
     ids = [board for board in finder.ids(_PHOTOS) | finder.ids(_CUBES) if board.isdecimal()]
@@ -51,7 +49,7 @@ def read_pcb_vision(root: Location, name: str) -> Dataset:
     if len(ids) < BOARDS:
         note(f"{name} holds {len(ids)} of PCB-Vision's {BOARDS} boards. The splits keep those.")
 
-    description = {
+    return {
         "classes": ["others", "ic", "capacitor", "connector"],
         "modalities": {
             "rgb": _PHOTOS,
@@ -69,4 +67,3 @@ def read_pcb_vision(root: Location, name: str) -> Dataset:
         },
         "simulated": (root / SIMULATED_MARK).is_file(),
     }
-    return Describer(DatasetFile.model_validate(description), root, name).dataset()

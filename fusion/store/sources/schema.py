@@ -17,6 +17,7 @@ from pydantic import (
 
 from fusion.io.labels import Coding, Colour
 from fusion.io.raw import Positive, Reading
+from fusion.store.pairing import SCALES
 from fusion.store.scene import UNLABELLED
 
 
@@ -24,6 +25,14 @@ def _name(name: str) -> str:
     if not name.replace("-", "_").isidentifier():
         raise ValueError("a name begins with a letter, and holds only letters, digits, _ and -.")
     return name
+
+
+def _scale(scale: int) -> int:
+    if scale not in SCALES:
+        raise ValueError(
+            f"pixels per frame pixel are one of {SCALES}. To scale values, use `divide_by`."
+        )
+    return scale
 
 
 def _listed(given: object) -> object:
@@ -78,7 +87,7 @@ class _Entry(BaseModel):
 
 class ModalityEntry(_Entry, Reading):
     path: str
-    scale: Annotated[Literal[1, 2, 4, 8], BeforeValidator(lambda s: int(str(s)))] | None = None
+    scale: Annotated[int, AfterValidator(_scale)] | None = None
     registered: bool | None = None
     rig: Any = None
 

@@ -77,6 +77,5 @@ class Standardise(nn.Module):
 
 
 def spectra_of(samples: Iterable[Tensor]) -> Tensor:
-    """The (pixels, channels) table of the samples given to `fit`, less their invalid pixels."""
-    table = torch.cat([sample.movedim(1, -1).flatten(0, -2) for sample in samples])
-    return table[table.isfinite().all(1)]
+    """The (pixels, channels) table of the samples given to `fit`."""
+    return torch.cat([sample.movedim(1, -1).flatten(0, -2) for sample in samples])

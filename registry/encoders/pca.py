@@ -17,9 +17,11 @@ FITTED_PIXELS = 50_000
 class Pca(nn.Module):
     """The leading principal components, fitted on the training boards or on each cube.
 
-    With `data.mask_belt`, belt pixels take no part in a fit on the training boards. A fit on each
-    cube sees every pixel of the crop or tile, so it suits recipes that take boards whole.
+    `data.belt` says whether the belt takes part. A fit on each cube sees only the crop or tile
+    that it is given, so it suits recipes that take boards whole.
     """
+
+    raw = True
 
     def __init__(
         self,
@@ -31,7 +33,7 @@ class Pca(nn.Module):
         super().__init__()
         self.components = min(components, modality.channels)
         self.whiten = whiten
-        self.per_cube = self.raw = fit_on == "cube"
+        self.per_cube = fit_on == "cube"
         if not self.per_cube:
             self.projection = nn.Conv2d(modality.channels, self.components, 1).requires_grad_(False)
 
@@ -59,6 +61,9 @@ class Pca(nn.Module):
     def _own_components(self, cube: Tensor) -> Tensor:
         spectra = rearrange(cube, "c h w -> (h w) c")
         sample = spectra[:: len(spectra) // FITTED_PIXELS | 1]
+        # Invalid and masked pixels arrive as zeros.
+        seen = sample.any(1)
+        sample = sample[seen] if seen.any() else sample
         covariance = torch.cov(sample.detach().T.double(), correction=0)
         variances, axes = torch.linalg.eigh(torch.atleast_2d(covariance))
         variances, axes = variances.flip(0)[: self.components], axes.T.flip(0)[: self.components]

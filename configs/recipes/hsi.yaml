@@ -1,0 +1,4 @@
+# The cube alone: `fused` without the photo.
+base: fused
+model:
+  encoders: {rgb: null}

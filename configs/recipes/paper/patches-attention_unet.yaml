@@ -1,0 +1,6 @@
+# PCB-Vision's Attention U-Net on patches of the cube.
+base: _patches.yaml
+model:
+  encoders:
+    hsi: {name: plain_cnn, widths: [64, 128, 256, 512, 1024]}
+  decoder: attention_unet

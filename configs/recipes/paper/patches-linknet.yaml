@@ -1,0 +1,6 @@
+# PCB-Vision's LinkNet on patches of the cube.
+base: _patches.yaml
+model:
+  encoders:
+    hsi: {name: timm, backbone: resnet34, pretrained: true}
+  decoder: linknet

@@ -1,0 +1,4 @@
+# The photo alone: `fused` without the cube.
+base: fused
+model:
+  encoders: {hsi: null}

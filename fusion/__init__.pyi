@@ -1,0 +1,10 @@
+from .align.command import align as align
+from .inference.run import Run as Run
+from .inference.run import open_run as open_run
+from .recipe.listing import list as list
+from .recipe.loading import load_recipe as load_recipe
+from .store.prepare import prepare as prepare
+from .store.reader import Store as Store
+from .training.evaluate import evaluate as evaluate
+from .training.inspection import inspect as inspect
+from .training.train import train as train

@@ -1,0 +1,50 @@
+"""The `fusion` command: its subcommands, and what a user sees when one fails."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from fusion.cli.align import align
+from fusion.cli.evaluate import evaluate
+from fusion.cli.inspect import inspect
+from fusion.cli.listing import list_all
+from fusion.cli.prepare import prepare
+from fusion.cli.train import train
+from registry import FusionError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (inspect, align, prepare, train, evaluate):
+    app.command()(command)
+app.command("list")(list_all)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(version("pcb-fusion"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """RGB + hyperspectral fusion: from camera files to an answer on whether fusion helps."""
+
+
+def main() -> None:
+    try:
+        app()
+    except FusionError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        place = f": {error.filename}" if error.filename else ""
+        sys.exit(f"Error: {error.strerror or error}{place}")

@@ -1,0 +1,195 @@
+"""Class-aware training crops, cut from memory maps through one transform for all modalities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from fusion.data.selection import Selection
+from fusion.data.tensors import as_tensor, real_values
+from fusion.data.view import View, for_opencv, nearest
+from registry import UNLABELLED, Batch, FusionError, Geometric
+from registry.contract import PICTURE_CHANNELS
+
+ANCHORS = 512
+"""How many pixels of each class of each board are kept as places to crop around."""
+
+
+class KeptBatch(NamedTuple):
+    """A batch in the store's compact types, which is how it travels to the device."""
+
+    values: dict[str, Tensor]
+    gains: dict[str, Tensor]
+    labels: Tensor
+
+    def real(self) -> Batch:
+        inputs = {name: real_values(kept, self.gains[name]) for name, kept in self.values.items()}
+        return Batch(inputs, self.labels.long())
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    view: View
+    labels: np.ndarray
+    counts: np.ndarray
+    anchors: list[np.ndarray]
+
+
+class Crops:
+    """Batches by step number. A batch depends on the seed, step and labels and on nothing else,
+    so a resumed run, and every variant of a study, sees the same crops."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        size: int | None = 64,
+        batch: int = 16,
+        focus: float = 0.7,
+        geometry: Sequence[Geometric] = (),
+        seed: int = 0,
+    ) -> None:
+        self.selection = selection
+        self.batch, self.focus, self.geometry, self.seed = batch, focus, geometry, seed
+        self.boards = [_index(selection, name) for name in selection.boards("train")]
+        self.counts = np.stack([board.counts for board in self.boards])
+        if not self.counts.any():
+            raise FusionError("The training boards have no labelled pixel that every camera saw.")
+        largest = np.max([board.labels.shape for board in self.boards], axis=0)
+        self.shape = tuple(int(side) for side in np.minimum(largest, size or largest))
+
+    def __getitem__(self, step: int) -> KeptBatch:
+        random = np.random.default_rng([self.seed, step])
+        places = [self.place(random, self.geometry) for _ in range(self.batch)]
+        cuts = [cut(board.view, matrix, self.shape) for board, matrix in places]
+        labels = [_picked(board.labels, matrix, self.shape) for board, matrix in places]
+
+        names = self.selection.modalities
+        gains = {name: [board.view.gains[name] for board, _ in places] for name in names}
+        return KeptBatch(
+            {name: as_tensor(np.stack([values[name] for values in cuts])) for name in names},
+            {name: torch.tensor(gains[name]).float().view(-1, 1, 1, 1) for name in names},
+            torch.from_numpy(np.stack(labels)),
+        )
+
+    def place(
+        self, random: np.random.Generator, geometry: Sequence[Geometric] = ()
+    ) -> tuple[Board, np.ndarray]:
+        """Choose a board and the map from a crop's pixel centres to the board's."""
+        totals = self.counts.sum(0)
+        class_ = _draw(random, totals > 0 if random.random() < self.focus else totals)
+        # The root lets a board with few small parts be seen without drowning out the large ones.
+        board = self.boards[_draw(random, np.sqrt(self.counts[:, class_]))]
+        anchor = board.anchors[class_][random.integers(len(board.anchors[class_]))]
+
+        crop, whole = np.array(self.shape[::-1]), np.array(board.labels.shape[::-1])
+        corner = np.clip(anchor - random.integers(crop), 0, np.maximum(whole - crop, 0))
+        moves = reduce(np.matmul, [move.matrix(random) for move in geometry], np.eye(3))
+        middle = (crop - 1) / 2
+        shift = corner + middle + moves[:2, 2] * crop - moves[:2, :2] @ middle
+        return board, np.column_stack([moves[:2, :2], shift])
+
+    def fitting_samples(self, pixels: int = 2**17) -> dict[str, list[Tensor]]:
+        """Unaugmented (1, c, h, w) crops for `fit`, in which valid pixels stand in for the rest."""
+        random = np.random.default_rng(self.seed)
+        shape = (min(self.shape[0], 64), min(self.shape[1], 64))
+        samples: dict[str, list[Tensor]] = {name: [] for name in self.selection.modalities}
+        usable = {board.name: self._usable(board) for board in self.boards}
+        for _ in range(min(pixels // (shape[0] * shape[1]), 512)):
+            board, matrix = self.place(random)
+            matrix[:, 2] += random.integers(np.subtract(self.shape, shape)[::-1] + 1)
+            valid = _picked(usable[board.name], matrix, shape)
+            if not valid.any():
+                continue
+            for name, kept in cut(board.view, matrix, shape).items():
+                filled = _filled(kept, nearest(valid, kept.shape[:2]), random)
+                samples[name].append(real_values(as_tensor(filled[None]), board.view.gains[name]))
+        return {name: [sample.float() for sample in crops] for name, crops in samples.items()}
+
+    def _usable(self, board: Board) -> np.ndarray:
+        valid = self.selection.valid(board.name)
+        if self.selection.data.belt == "unfitted":
+            valid = valid & self.selection.on_board(board.name)
+        return nearest(valid, board.view.shape)
+
+
+def cut(view: View, matrix: np.ndarray, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Every modality's crop. Beyond its edge the board is mirrored.
+
+    Spectra are copied from the nearest pixel, as the labels are, so each stays a measured spectrum
+    with its own label. That is also some thirty times faster than interpolating 200 bands.
+    """
+    rows, columns = _sources(matrix, shape, view.shape)
+    top, left = max(rows.min() - 1, 0), max(columns.min() - 1, 0)
+    bottom, right = min(rows.max() + 2, view.shape[0]), min(columns.max() + 2, view.shape[1])
+    window = view.read(slice(int(top), int(bottom)), slice(int(left), int(right)))
+
+    crops = {}
+    for name, values in window.values.items():
+        scale = values.shape[0] // (bottom - top)
+        size = (shape[0] * scale, shape[1] * scale)
+        fine = _at_scale(matrix - [[0, 0, left], [0, 0, top]], scale)
+        if values.shape[2] <= PICTURE_CHANNELS:
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            crops[name] = cv2.warpAffine(
+                for_opencv(values), fine, size[::-1], flags=flags, borderMode=cv2.BORDER_REFLECT
+            ).reshape(*size, -1)
+        elif scale == 1:
+            crops[name] = values[rows - top, columns - left]
+        else:
+            crops[name] = _picked(values, fine, size)
+    return crops
+
+
+def _at_scale(matrix: np.ndarray, scale: int) -> np.ndarray:
+    """The same map between grids that are `scale` times finer."""
+    offset = np.full(2, (scale - 1) / 2)
+    return np.column_stack([matrix[:, :2], scale * matrix[:, 2] + offset - matrix[:, :2] @ offset])
+
+
+def _sources(
+    matrix: np.ndarray, shape: tuple[int, ...], bounds: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    y, x = np.arange(shape[0])[:, None], np.arange(shape[1])
+    columns, rows = (np.floor(a * x + (b * y + c + 0.5)).astype(np.intp) for a, b, c in matrix)
+    return _mirrored(rows, bounds[0]), _mirrored(columns, bounds[1])
+
+
+def _mirrored(index: np.ndarray, size: int) -> np.ndarray:
+    if index.min() >= 0 and index.max() < size:
+        return index
+    index = index % (2 * size)
+    return np.minimum(index, 2 * size - 1 - index)
+
+
+def _picked(values: np.ndarray, matrix: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return values[_sources(matrix, shape, values.shape)]
+
+
+def _filled(crop: np.ndarray, valid: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    if not valid.all():
+        crop[~valid] = random.choice(crop[valid], (~valid).sum())
+    return crop
+
+
+def _draw(random: np.random.Generator, weights: np.ndarray) -> int:
+    running = np.cumsum(weights)
+    return int(np.searchsorted(running, random.random() * running[-1], side="right"))
+
+
+def _index(selection: Selection, name: str) -> Board:
+    view = selection.view(name)
+    labels = nearest(selection.labels(name), view.shape)
+    random = np.random.default_rng(0)
+    counts, anchors = [], []
+    for class_ in range(min(len(selection.store.classes), UNLABELLED)):
+        places = np.flatnonzero(labels == class_)
+        counts.append(len(places))
+        places = random.choice(places, min(len(places), ANCHORS), replace=False)
+        anchors.append(np.column_stack(np.unravel_index(places, labels.shape)[::-1]))
+    return Board(name, view, labels, np.array(counts), anchors)

@@ -1,0 +1,20 @@
+"""From arrays as a store keeps them to tensors of real values."""
+
+import warnings
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def as_tensor(values: np.ndarray) -> Tensor:
+    """(b, h, w, c) to a channels-last (b, c, h, w), sharing memory."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Maps are read-only.
+        return torch.from_numpy(values).permute(0, 3, 1, 2)
+
+
+def real_values(kept: Tensor, gain: float | Tensor) -> Tensor:
+    """Apply the gain. A half-precision cube that needs none is passed on without a copy."""
+    if kept.is_floating_point() and bool((torch.as_tensor(gain) == 1).all()):
+        return kept
+    return kept.to(torch.float32, copy=True).mul_(torch.as_tensor(gain).to(kept.device))

@@ -1,0 +1,77 @@
+"""Rebuild a trained network from its run folder, with no download and no code from the folder."""
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from fusion.inference.labeller import Labeller
+from fusion.inference.run import WEIGHTS, Run
+from fusion.model.hardware import choose_hardware
+from fusion.model.network import Network
+from fusion.tasks.segment import TASKS
+from registry import FusionError
+from registry.catalogue import CATALOGUES
+from registry.pyramid import example, level_of
+
+TRAINING_ONLY = ("loss", "augmentation")
+
+
+def restore(run: Run, accelerator: str = "auto") -> Labeller:
+    recipe, expected = run.recipe, run.outcome.signature
+    edited = _edited_plugins(run)
+    task = TASKS[recipe.task](run.record.classes)
+    config = recipe.model.model_copy(update={"pretrained": False})
+    network = Network(run.record.modalities, config, task.output_layer).eval()
+
+    # An edit that leaves the network's answer alone, such as a comment, does no harm.
+    try:
+        network.load_state_dict(read_weights(run))
+        same = not edited or torch.allclose(signature(network), torch.tensor(expected), 1e-2, 1e-2)
+    except RuntimeError:
+        same = False
+    if not same:
+        cause = f"the {' or the '.join(edited)} has changed" if edited else "they are another run's"
+        raise FusionError(
+            f"The weights in {run.folder} no longer fit its network: {cause}. "
+            "Restore what it was trained with, or train it again."
+        )
+
+    hardware = choose_hardware(accelerator, recipe.train.precision)
+    return Labeller(network.to(hardware.device), task, recipe.predict, hardware)
+
+
+def read_weights(run: Run) -> dict[str, Tensor]:
+    try:
+        return load_file(run.folder / WEIGHTS)
+    except (SafetensorError, OSError) as error:
+        raise FusionError(
+            f"{run.folder / WEIGHTS} is missing or cut short ({error}). Copy the run again."
+        ) from None
+
+
+@torch.no_grad()
+def signature(network: Network) -> Tensor:
+    """A few logits of a network on the CPU for a fixed input around the training mean."""
+    inputs = {}
+    for name, modality in network.modalities.items():
+        spread = network.standardiser(name).variance.sqrt().view(1, -1, 1, 1)
+        inputs[name] = network.mean_input(name) + spread * (example(level_of(modality), 32) - 0.5)
+    return network(inputs)[0, :, 3::8, 5::8].flatten()
+
+
+def _edited_plugins(run: Run) -> list[str]:
+    edited = []
+    for key, fingerprint in run.record.plugins.items():
+        kind, _, name = key.partition("/")
+        if kind in TRAINING_ONLY:
+            continue
+        plugin = CATALOGUES[kind].all().get(name)
+        if plugin is None:
+            raise FusionError(
+                f"{run.folder} needs the {kind} {name!r}, which is not loaded. "
+                "Pass --plugin FILE, or install the package that has it."
+            )
+        if plugin.fingerprint != fingerprint:
+            edited.append(str(plugin))
+    return edited

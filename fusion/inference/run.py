@@ -1,0 +1,123 @@
+"""A run folder: its record, its weights, and the network that they make. See docs/runs.md."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
+
+from fusion.io.documents import validated
+from fusion.recipe.schema import Recipe
+from fusion.store.preparation import Preparation
+from fusion.tasks.scores import SegmentScores
+from registry import FusionError, Modality
+
+if TYPE_CHECKING:
+    from fusion.inference.labeller import Labeller
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+WEIGHTS = "weights.safetensors"
+HISTORY = "history.csv"
+METRICS = "metrics.json"
+SCORES = "scores"
+
+
+class Source(BaseModel):
+    """The store that a run was trained on."""
+
+    path: str
+    fingerprint: str
+    simulated: bool
+    frame: str
+    labels_drawn_on: str
+    splits: dict[str, tuple[str, ...]]
+
+
+class Outcome(BaseModel):
+    steps: int
+    best_step: int
+    seconds: float
+    parameters: int
+    signature: list[float]
+    """The trained network's answer to a fixed input, which shows if a plug-in has changed."""
+
+
+class Record(BaseModel):
+    format_version: int = FORMAT_VERSION
+    identity: str
+    recipe: Recipe
+    classes: tuple[str, ...]
+    modalities: dict[str, Modality]
+    source: Source
+    preparation: Preparation
+    plugins: dict[str, str]
+    seen: list[str]
+    """Fingerprints of every board that shaped the weights, here or in a run it started from."""
+    inherited_steps: int
+    versions: dict[str, str]
+    outcome: Outcome | None = None
+
+
+class Evaluation(SegmentScores):
+    """The content of metrics.json."""
+
+    format_version: int = 1
+    run: str
+    split: str
+    store_fingerprint: str
+    simulated: bool
+    label_set: str | None
+    labels_drawn_on: str
+    other_labels: dict[str, SegmentScores]
+    """The same predictions against the labels drawn on each other modality's grid."""
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    record: Record
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.record.recipe
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.record.outcome is None:
+            raise FusionError(f"{self.folder} has not finished training. Repeat its command.")
+        return self.record.outcome
+
+    def scores(self, split: str = "test") -> Evaluation | None:
+        """The scores on a split of the run's own store, if it has been scored there."""
+        try:
+            return Evaluation.model_validate_json(
+                (self.folder / SCORES / f"{split}.json").read_bytes()
+            )
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def labeller(self, accelerator: str = "auto") -> "Labeller":
+        from fusion.inference.restoring import restore
+
+        return restore(self, accelerator)
+
+
+def open_run(folder: str | Path | Run) -> Run:
+    """Read a run's record. This loads no weights and runs no code."""
+    if isinstance(folder, Run):
+        return folder
+    path = Path(folder) / RECORD
+    if not path.is_file():
+        raise FusionError(f"{folder} is not a run: it has no {RECORD}. `fusion train` makes one.")
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise FusionError(f"{path} is damaged ({error}). Copy the run again.") from None
+    if isinstance(content, dict) and content.get("format_version") not in (None, FORMAT_VERSION):
+        raise FusionError(
+            f"{folder} has run format {content['format_version']}, and this release reads "
+            f"{FORMAT_VERSION}. Upgrade pcb-fusion."
+        )
+    return Run(Path(folder), validated(Record, content, str(path)))

@@ -1,0 +1,93 @@
+"""The whole network: real values of any size in, logits on the frame's grid out."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fusion.model.bodies import OutputLayer, build_body
+from fusion.recipe.schema import ModelConfig
+from registry import Modality
+from registry.blocks import Standardise
+from registry.pyramid import resized
+
+
+class Network(nn.Module):
+    """Inputs are (b, channels, h × scale, w × scale) by modality, and logits are (b, k, h, w).
+
+    A modality that is left out is taken to be its training mean everywhere, which is also what
+    modality dropout shows the network.
+    """
+
+    def __init__(
+        self, modalities: Mapping[str, Modality], config: ModelConfig, output_layer: OutputLayer
+    ) -> None:
+        super().__init__()
+        self.modalities = {name: modalities[name] for name in config.encoders}
+        self.standardisers = nn.ModuleList(
+            Standardise(m.channels) for m in self.modalities.values()
+        )
+        self.body = build_body(self.modalities, config, output_layer)
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def stride(self) -> int:
+        """Moving the input by a multiple of this many frame pixels moves the logits with it."""
+        return self.body.stride
+
+    def standardiser(self, name: str) -> Standardise:
+        standardise = self.standardisers[list(self.modalities).index(name)]
+        assert isinstance(standardise, Standardise)
+        return standardise
+
+    def fit(self, samples: Mapping[str, list[Tensor]]) -> None:
+        """Learn all that needs no gradients, from (1, c, h, w) crops of the training boards."""
+        was_training = self.training
+        self.eval()
+        for name, crops in samples.items():
+            self.standardiser(name).fit(crops)
+        self.body.fit(
+            {name: [self._prepared(name, c) for c in crops] for name, crops in samples.items()}
+        )
+        self.train(was_training)
+
+    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        name, values = next(iter(inputs.items()))
+        count = values.shape[0]
+        rows, columns = (side // int(self.modalities[name].scale) for side in values.shape[2:])
+        # Batch norm needs two values a channel, even at the coarsest level of a lone crop.
+        least = 2 * self.stride if self.training and count == 1 else 0
+        padded = [max(side + -side % self.stride, least) for side in (rows, columns)]
+
+        prepared = {}
+        for name, modality in self.modalities.items():
+            size = [side * int(modality.scale) for side in padded]
+            values = (
+                inputs[name] if name in inputs else self.mean_input(name).expand(count, -1, *size)
+            )
+            prepared[name] = _padded(self._prepared(name, values), size)
+
+        return resized(self.body(prepared), padded)[:, :, :rows, :columns]
+
+    def mean_input(self, name: str) -> Tensor:
+        return self.standardiser(name).mean.view(1, -1, 1, 1)
+
+    def _prepared(self, name: str, values: Tensor) -> Tensor:
+        values = values.contiguous(memory_format=torch.channels_last)
+        if self.body.encoders.chain(name).raw:
+            return values.float()
+        device = values.device.type
+        mixed = torch.is_autocast_enabled(device)
+        dtype = torch.get_autocast_dtype(device) if mixed else torch.float32
+        return self.standardiser(name)(values).to(dtype)
+
+
+def _padded(values: Tensor, size: list[int]) -> Tensor:
+    below, right = size[0] - values.shape[2], size[1] - values.shape[3]
+    if not (below or right):
+        return values
+    with torch.autocast(values.device.type, enabled=False):  # It would pad a float32 copy.
+        return functional.pad(values, (0, right, 0, below), mode="replicate")

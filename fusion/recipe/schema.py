@@ -1,0 +1,146 @@
+"""Every key of a recipe, with its default. docs/recipes.md explains them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PlainSerializer,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, validate_default=True, allow_inf_nan=False
+    )
+
+
+class Spec(BaseModel):
+    """A plug-in's name and options. A bare name means `{name: ...}`."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    name: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _unlisted(specs: tuple[Spec, ...]) -> Any:
+    """A list of one is written as that one, so `encoders.rgb.width=8` reaches it."""
+    dumped = [spec.model_dump() for spec in specs]
+    return dumped[0] if len(dumped) == 1 else dumped
+
+
+def _without_nulls(value: Any) -> Any:
+    return {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else value
+
+
+Specs = Annotated[tuple[Spec, ...], BeforeValidator(_listed), PlainSerializer(_unlisted)]
+SomeSpecs = Annotated[Specs, Field(min_length=1)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Side = Annotated[int, Field(gt=0, le=8192)]
+
+
+class BandRange(Section):
+    start: NonNegativeInt = 0
+    stop: PositiveInt | None = None
+    step: PositiveInt = 1
+
+
+class Folds(Section):
+    count: int = Field(ge=2)
+    index: NonNegativeInt = 0
+    pool: Literal["all", "training"] = "all"
+
+    @model_validator(mode="after")
+    def _index_exists(self) -> Self:
+        if self.index >= self.count:
+            raise ValueError(
+                f"index {self.index} is not one of {self.count} folds, counted from 0."
+            )
+        return self
+
+
+class DataConfig(Section):
+    grid: str | None = None
+    labels: str | None = None
+    split: str | None = None
+    folds: Folds | None = None
+    paired: bool = False
+    bands: Annotated[
+        dict[str, BandRange | tuple[NonNegativeInt, ...]], BeforeValidator(_without_nulls)
+    ] = {}
+    scales: Annotated[dict[str, Literal[1, 2, 4, 8]], BeforeValidator(_without_nulls)] = {}
+    resize: tuple[Side, Side] | None = None
+    belt: Literal["keep", "unfitted", "masked"] = "keep"
+
+
+class ModelConfig(Section):
+    encoders: Annotated[dict[str, SomeSpecs], BeforeValidator(_without_nulls)] = {}
+    fusion: Spec = Spec(name="gated")
+    decoder: Spec = Spec(name="unet")
+    widths: Annotated[tuple[Side, ...], Field(min_length=1, max_length=7)] | None = (16, 32, 48, 64)
+    network: Spec | None = None
+    pretrained: bool | None = None
+
+
+class TrainConfig(Section):
+    steps: PositiveInt | None = None
+    batch: int = Field(16, gt=0, le=4096)
+    crop: Side | None = 64
+    focus: float = Field(0.7, ge=0, le=1)
+    loss: SomeSpecs = (Spec(name="cross_entropy"), Spec(name="dice"))
+    augment: Specs = tuple(Spec(name=name) for name in ("flip", "affine", "colour", "illumination"))
+    modality_dropout: float = Field(0.0, ge=0, lt=1)
+    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    rate: PositiveFloat = 3e-3
+    pretrained_rate: PositiveFloat = 0.3
+    weight_decay: NonNegativeFloat = 0.05
+    schedule: Literal["cosine", "constant"] = "cosine"
+    validate_every: PositiveInt | None = None
+    patience: PositiveInt | None = None
+    freeze: Names = ()
+    warm_start: Names = ()
+    fine_tune: str | None = None
+    precision: Literal["auto", "32", "bf16", 32] = "auto"
+    accelerator: Literal["auto", "cpu", "cuda"] = "auto"
+    devices: PositiveInt = 1
+    nodes: PositiveInt = 1
+
+
+class PredictConfig(Section):
+    tile: Side = 512
+    overlap: NonNegativeInt = 64
+
+    @model_validator(mode="after")
+    def _overlap_fits(self) -> Self:
+        if 2 * self.overlap > self.tile:
+            raise ValueError(f"an overlap of {self.overlap} is over half the tile, {self.tile}.")
+        return self
+
+
+class Recipe(Section):
+    task: Literal["segment"] = "segment"
+    seed: int = Field(0, ge=0, lt=2**31)
+    data: DataConfig = DataConfig()
+    model: ModelConfig = ModelConfig()
+    train: TrainConfig = TrainConfig()
+    predict: PredictConfig = PredictConfig()

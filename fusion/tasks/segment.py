@@ -1,0 +1,60 @@
+"""Semantic segmentation: a class for every pixel of the grid."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fusion.recipe.schema import Spec
+from fusion.tasks.scores import SegmentScores, segment_scores
+from registry import UNLABELLED, FusionError
+from registry.catalogue import LOSSES
+
+
+class SummedLoss(nn.ModuleList):
+    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
+        with torch.autocast(logits.device.type, enabled=False):
+            logits = logits.float().contiguous()
+            return torch.stack([loss(logits, labels) for loss in self]).sum()
+
+
+class Segment:
+    headline = "miou"
+    """The score that picks checkpoints and ranks variants."""
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self.classes = tuple(classes)
+
+    def output_layer(self, channels: int) -> nn.Module:
+        return nn.Conv2d(channels, len(self.classes), 1)
+
+    def loss(self, specs: Sequence[Spec], counts: Sequence[int]) -> nn.Module:
+        return SummedLoss(LOSSES[spec.name].build(counts, spec.options) for spec in specs)
+
+    def decide(self, logits: Tensor, valid: np.ndarray) -> np.ndarray:
+        """(k, h, w) logits to class indices, with no class where a camera saw nothing."""
+        # On a CPU `max` finds the indices several times faster than `argmax`.
+        labels = logits.max(0).indices.to(torch.uint8).cpu().numpy()
+        labels[~valid] = UNLABELLED
+        return labels
+
+    def compare(self, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """One board's confusion matrix."""
+        from torchmetrics.functional.classification import multiclass_confusion_matrix
+
+        counted = (truth != UNLABELLED) & (predicted != UNLABELLED)
+        pair = [torch.from_numpy(labels[counted]) for labels in (predicted, truth)]
+        if not counted.any():
+            return np.zeros((len(self.classes),) * 2, np.int64)
+        return multiclass_confusion_matrix(
+            pair[0], pair[1], len(self.classes), validate_args=False
+        ).numpy()
+
+    def score(self, per_board: Mapping[str, np.ndarray]) -> SegmentScores:
+        if not any(matrix.any() for matrix in per_board.values()):
+            raise FusionError(f"The boards {', '.join(per_board)} have no labelled pixel to score.")
+        return segment_scores(per_board, self.classes)
+
+
+TASKS = {"segment": Segment}

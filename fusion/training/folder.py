@@ -1,0 +1,107 @@
+"""Write a run folder so that a kill at any moment leaves it resumable or whole."""
+
+import csv
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import yaml
+from safetensors.torch import save
+from torch import Tensor
+
+from fusion.inference.run import (
+    HISTORY,
+    METRICS,
+    RECORD,
+    SCORES,
+    WEIGHTS,
+    Outcome,
+    Record,
+    Run,
+    open_run,
+)
+from fusion.io.outputs import atomic, write_text
+from registry import FusionError
+
+CHECKPOINT = "resume.ckpt"
+CONFIG = "config.yaml"
+
+
+def same_run_in(folder: Path, record: Record, overwrite: bool) -> Run | None:
+    """The run in the folder if it is this one, finished or not. Refuses to replace anything."""
+    if folder.is_file():
+        raise FusionError(f"{folder} is a file. --out names a folder.")
+    if not (folder / RECORD).exists():
+        if folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise FusionError(f"{folder} holds files that are no run. Choose another --out.")
+        return None
+    try:
+        found = open_run(folder)
+    except FusionError:
+        if overwrite:
+            return None
+        raise
+    if found.record.identity == record.identity:
+        return found
+    if not overwrite:
+        raise FusionError(
+            f"{folder} holds a different run ({_difference(found.record, record)}). "
+            "Choose another --out, or replace it with --overwrite."
+        )
+    return None
+
+
+def start_run(folder: Path, record: Record, keep_checkpoint: bool) -> None:
+    """Whatever an earlier run left is gone before the record names the new one."""
+    for name in (METRICS, HISTORY, *([] if keep_checkpoint else [CHECKPOINT])):
+        (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / SCORES, ignore_errors=True)
+    for leftover in folder.glob(".*.partial-*"):
+        leftover.unlink()
+    write_text(folder / RECORD, record.model_dump_json(indent=1))
+    (folder / WEIGHTS).unlink(missing_ok=True)
+    config = record.recipe.model_dump(mode="json")
+    write_text(folder / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+
+
+def finish_run(
+    folder: Path,
+    record: Record,
+    outcome: Outcome,
+    weights: Mapping[str, Tensor],
+    history: Sequence[Mapping[str, float]],
+) -> None:
+    with atomic(folder / WEIGHTS) as partial:
+        # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
+        partial.write_bytes(
+            save({key: value.contiguous().clone() for key, value in weights.items()})
+        )
+    with atomic(folder / HISTORY) as partial, partial.open("w", newline="") as file:
+        table = csv.DictWriter(file, list(history[0]))
+        table.writeheader()
+        table.writerows(history)
+    finished = record.model_copy(update={"outcome": outcome})
+    write_text(folder / RECORD, finished.model_dump_json(indent=1))
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+
+
+def _difference(old: Record, new: Record) -> str:
+    if old.source.fingerprint != new.source.fingerprint:
+        return "it was trained on other data"
+    changes = _changed_keys(old.recipe.model_dump(mode="json"), new.recipe.model_dump(mode="json"))
+    if changes:
+        return f"it differs in {', '.join(changes[:5])}"
+    edited = [name for name, code in new.plugins.items() if old.plugins.get(name) != code]
+    return (
+        f"the code of {', '.join(edited)} has changed" if edited else "it started from other runs"
+    )
+
+
+def _changed_keys(old: object, new: object, key: str = "") -> list[str]:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return [key.lstrip(".")] if old != new else []
+    return [
+        found
+        for name in old | new
+        for found in _changed_keys(old.get(name), new.get(name), f"{key}.{name}")
+    ]

@@ -1,0 +1,105 @@
+"""Everything about a run that is settled before it starts, and the identity that follows."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from fusion.data.selection import Selection
+from fusion.inference.run import Record, Run, Source, open_run
+from fusion.model.hardware import choose_hardware
+from fusion.recipe.binding import bind, plugins_of
+from fusion.recipe.loading import changed
+from fusion.recipe.schema import Recipe
+from fusion.store.reader import Store
+from registry import UNLABELLED, FusionError
+
+STEPS_AT_A_MEGAPIXEL = 1500
+STEP_LIMITS = (100, 6000)
+GPU_FACTOR = 4
+VALIDATIONS = 8
+RECORDED_VERSIONS = ("pcb-fusion", "torch", "lightning", "timm", "kornia", "numpy")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """It can be pickled, and so sent to a worker."""
+
+    record: Record
+    store: Store
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.record.recipe
+
+    def selection(self) -> Selection:
+        return Selection(self.store, self.recipe.data)
+
+
+def plan_run(recipe: Recipe, store: Store) -> Plan:
+    """Check a recipe against a store, without building or training anything."""
+    recipe = bind(recipe, store)
+    selection = Selection(store, recipe.data)
+    steps = recipe.train.steps or automatic_steps(selection, recipe)
+    every = recipe.train.validate_every or max(steps // VALIDATIONS, 25)
+    recipe = changed(recipe, {"train.steps": steps, "train.validate_every": every}, "The recipe")
+
+    parents = parents_of(recipe)
+    seen = selection.fingerprints("train", "val")
+    for parent in parents:
+        refuse_leak(parent, selection, "test")
+        seen.update(parent.record.seen)
+
+    plugins = {f"{p.kind}/{p.name}": p.fingerprint for p, _ in plugins_of(recipe)}
+    record = Record(
+        identity=_identity(recipe, store, plugins, parents),
+        recipe=recipe,
+        classes=store.classes,
+        modalities=selection.modalities,
+        source=Source(
+            path=str(store.path),
+            fingerprint=store.fingerprint,
+            simulated=store.simulated,
+            frame=store.frame,
+            labels_drawn_on=selection.labels_drawn_on,
+            splits=selection.splits,
+        ),
+        preparation=store.preparation,
+        plugins=plugins,
+        seen=sorted(seen),
+        inherited_steps=sum(p.outcome.steps + p.record.inherited_steps for p in parents),
+        versions={package: version(package) for package in RECORDED_VERSIONS},
+    )
+    return Plan(record, store)
+
+
+def automatic_steps(selection: Selection, recipe: Recipe) -> int:
+    """Eight times the training pixels earn twice the steps, and a GPU earns four times."""
+    pixels = sum(int((selection.labels(b) != UNLABELLED).sum()) for b in selection.boards("train"))
+    low, high = STEP_LIMITS
+    steps = min(max(STEPS_AT_A_MEGAPIXEL * (pixels / 1e6) ** (1 / 3), low), high)
+    on_gpu = choose_hardware(recipe.train.accelerator).device.type == "cuda"
+    return 50 * round(steps / 50) * (GPU_FACTOR if on_gpu else 1)
+
+
+def parents_of(recipe: Recipe) -> list[Run]:
+    fine_tuned = [recipe.train.fine_tune] if recipe.train.fine_tune else []
+    return [open_run(folder) for folder in (*fine_tuned, *recipe.train.warm_start)]
+
+
+def refuse_leak(run: Run, selection: Selection, split: str) -> None:
+    seen, store = set(run.record.seen), selection.store
+    leaked = [b for b in selection.splits[split] if store.board_fingerprint(b) in seen]
+    if leaked:
+        raise FusionError(
+            f"{run.folder} was trained or validated on {', '.join(leaked)}, which are "
+            f"{split} boards here. Use the same split for both."
+        )
+
+
+def _identity(recipe: Recipe, store: Store, plugins: dict[str, str], parents: list[Run]) -> str:
+    """Where a run's parents lie does not matter, only which runs they are."""
+    config = recipe.model_dump(mode="json", exclude={"train": {"warm_start", "fine_tune"}})
+    lineage = [bool(recipe.train.fine_tune), *(parent.record.identity for parent in parents)]
+    parts = [config, list(recipe.model.encoders), store.fingerprint, plugins, lineage]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

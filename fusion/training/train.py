@@ -1,0 +1,93 @@
+"""`fusion train`: a recipe and a store in, a scored run folder out."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from fusion.inference.run import Run, open_run
+from fusion.io.console import note
+from fusion.io.outputs import claimed
+from fusion.recipe.loading import Overrides, load_recipe
+from fusion.recipe.schema import Recipe
+from fusion.store.reader import Store
+from fusion.training.evaluate import evaluate
+from fusion.training.folder import same_run_in, start_run
+from fusion.training.plan import Plan, plan_run
+from registry import load_plugin
+
+
+def train(
+    recipe: str | Path | Recipe,
+    data: str | Path | Store,
+    out: str | Path,
+    overrides: Overrides = (),
+    *,
+    plugins: Sequence[str | Path] = (),
+    overwrite: bool = False,
+) -> Run:
+    """Train a recipe and score it. Repeating the call resumes the run, or just returns it."""
+    for plugin in plugins:
+        load_plugin(plugin)
+    store = data if isinstance(data, Store) else Store(data)
+    return carry_out(plan_run(load_recipe(recipe, overrides), store), Path(out), overwrite)
+
+
+def carry_out(
+    plan: Plan,
+    folder: Path,
+    overwrite: bool = False,
+    watch: Callable[[dict[str, float]], None] | None = None,
+) -> Run:
+    """Bring `folder` to the finished, scored run of `plan`. `watch` gets each row of history."""
+    if plan.recipe.train.devices * plan.recipe.train.nodes > 1 and _serve_as_follower(plan, folder):
+        return Run(folder, plan.record)
+
+    with claimed(folder):
+        found = same_run_in(folder, plan.record, overwrite)
+        if found and found.record.outcome:
+            note(f"{folder} is already trained.")
+        else:
+            _train(plan, folder, found is not None, watch)
+
+        run = open_run(folder)
+        for split in ("val", "test"):
+            if plan.record.source.splits[split] and run.scores(split) is None:
+                evaluate(run, plan.store, split)
+        return run
+
+
+def _train(
+    plan: Plan, folder: Path, resuming: bool, watch: Callable[[dict[str, float]], None] | None
+) -> None:
+    from torch import distributed
+
+    from fusion.training.launch import external_rank, launch
+    from fusion.training.loop import fit, set_up
+
+    # Built first, so that a recipe that cannot run replaces nothing and leaves nothing behind.
+    setup = set_up(plan)
+    start_run(folder, plan.record, keep_checkpoint=resuming)
+    hardware, source = setup.labeller.hardware, plan.record.source
+    note(
+        f"Training on {len(source.splits['train'])} boards for {plan.recipe.train.steps} steps "
+        f"({hardware.device.type}, {'bfloat16' if hardware.bfloat16 else 'float32'}), "
+        f"with the labels drawn on {source.labels_drawn_on}."
+    )
+    if plan.recipe.train.devices > 1 and external_rank(plan) is None:
+        launch(plan, folder)
+        return
+    fit(setup, folder, watch)
+    if external_rank(plan) is not None:
+        distributed.destroy_process_group()
+
+
+def _serve_as_follower(plan: Plan, folder: Path) -> bool:
+    """Under srun or torchrun every process runs the command, and only the first owns the folder."""
+    from fusion.training.launch import external_rank
+    from fusion.training.loop import fit, set_up
+
+    if not external_rank(plan):
+        return False
+    found = same_run_in(folder, plan.record, overwrite=True)
+    if not (found and found.record.outcome):
+        fit(set_up(plan), folder)
+    return True

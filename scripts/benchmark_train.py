@@ -1,0 +1,99 @@
+"""Time training and prediction of recipes beside the paper's U-Net, on simulated 214-band cubes.
+
+    python scripts/benchmark_train.py [RECIPE ...] [KEY=VALUE ...]
+
+The U-Net is a plain float32 loop on batches that are already in memory. A recipe is timed through
+the real training loop, with its crops, augmentation and loss, and through the real tiled labeller.
+Both run in one process, on a GPU if there is one.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from paper_unet import PaperUNet
+
+import fusion
+from fusion.model.hardware import choose_hardware
+from fusion.simulate.dataset import write_dataset
+from fusion.training.loop import fit, set_up
+from fusion.training.plan import plan_run
+
+BANDS, CLASSES, BOARD = 214, 4, (272, 499)
+WARM_STEPS, TIMED_STEPS = 20, 60
+
+
+def seconds(work, repeats):
+    """The quickest of several calls, after one to warm up."""
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return min(times[1:])
+
+
+def unet_rates():
+    device = choose_hardware().device
+    network = PaperUNet(BANDS, CLASSES).to(device)
+    optimiser = torch.optim.Adam(network.parameters(), 1e-5)
+    patches = torch.rand(8, BANDS, 128, 128, device=device)
+    labels = torch.randint(CLASSES, (8, 128, 128), device=device)
+
+    def step():
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(network(patches), labels).backward()
+        optimiser.step()
+
+    training = labels.numel() / seconds(step, 2)
+    with torch.inference_mode():
+        network.eval()
+        return training, labels.numel() / seconds(lambda: network(patches).max(1).indices, 3)
+
+
+def recipe_rates(name, overrides, store, folder):
+    steps = WARM_STEPS + TIMED_STEPS
+    settings = ["model.pretrained=false", f"train.steps={steps}", f"train.validate_every={steps}"]
+    setup = set_up(plan_run(fusion.load_recipe(name, settings + overrides), store))
+    starts = []
+    hook = setup.trainee.loss.register_forward_hook(lambda *_: starts.append(time.perf_counter()))
+    feed = fit(setup, folder)
+    hook.remove()
+
+    step = (starts[-1] - starts[WARM_STEPS - 1]) / TIMED_STEPS
+    pixels = setup.crops.batch * setup.crops.shape[0] * setup.crops.shape[1]
+    labeller = fusion.open_run(folder).labeller()
+    selection = setup.plan.selection()
+    view = selection.view(selection.boards("test")[0])
+    predicting = BOARD[0] * BOARD[1] / seconds(lambda: labeller.labels(view), 10)
+    return pixels / step, predicting, feed.waited / steps / step
+
+
+def main():
+    overrides = [word for word in sys.argv[1:] if "=" in word]
+    recipes = [word for word in sys.argv[1:] if "=" not in word] or ["fused", "fused-fast"]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        fusion.prepare(
+            write_dataset(folder / "boards", 6, size=BOARD, bands=BANDS), folder / "b.h5"
+        )
+        store = fusion.Store(folder / "b.h5")
+        rates = {name: recipe_rates(name, overrides, store, folder / name) for name in recipes}
+    unet_training, unet_predicting = unet_rates()
+
+    print("| model | training, px/s | × U-Net | prediction, px/s | × U-Net | waiting for data |")
+    print("|---|--:|--:|--:|--:|--:|")
+    print(f"| paper's U-Net | {unet_training:,.0f} | 1 | {unet_predicting:,.0f} | 1 | |")
+    for name, (training, predicting, waiting) in rates.items():
+        print(
+            f"| `{name}` | {training:,.0f} | {training / unet_training:.1f} "
+            f"| {predicting:,.0f} | {predicting / unet_predicting:.1f} | {waiting:.1%} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

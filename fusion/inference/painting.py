@@ -1,0 +1,65 @@
+"""Class colours, and labels painted over a picture."""
+
+import colorsys
+from functools import cache
+
+import cv2
+import numpy as np
+
+from registry import UNLABELLED
+
+# The first is for class 0, usually the background. None is the green of a bare board.
+_FIRST_COLOURS = (
+    (120, 120, 120),
+    (230, 60, 50),
+    (255, 200, 0),
+    (40, 140, 255),
+    (220, 90, 220),
+    (0, 220, 220),
+    (255, 130, 0),
+    (140, 100, 255),
+    (190, 240, 90),
+    (255, 170, 190),
+)
+_OPACITY = 0.45
+
+
+@cache
+def palette() -> np.ndarray:
+    """uint8 RGB for each of the 256 label values. `UNLABELLED` is black."""
+    hues = np.arange(UNLABELLED - len(_FIRST_COLOURS)) * 0.6180339887 % 1
+    further = 255 * np.array([colorsys.hsv_to_rgb(hue, 0.7, 0.9) for hue in hues])
+    colours = np.vstack([_FIRST_COLOURS, further, (0, 0, 0)]).astype(np.uint8)
+    colours.flags.writeable = False
+    return colours
+
+
+def colour_of(label: int) -> str:
+    """A class's colour as `#rrggbb`, for a legend."""
+    return f"#{palette()[label].tobytes().hex()}"
+
+
+def coloured(labels: np.ndarray) -> np.ndarray:
+    """uint8 (rows, columns) labels as an RGB picture."""
+    return cv2.applyColorMap(labels, palette()[:, None])
+
+
+def painted(picture: np.ndarray, labels: np.ndarray, background: int | None = 0) -> np.ndarray:
+    """A uint8 RGB picture with each class tinted and outlined. The labels are stretched to fit.
+
+    The `background` class stays as it is, and unlabelled pixels are darkened.
+    """
+    labels = cv2.resize(labels, picture.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    colours = coloured(labels)
+    tinted = cv2.addWeighted(picture, 1 - _OPACITY, colours, _OPACITY, 0)
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    cv2.copyTo(colours, cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, cross), tinted)
+    if background is not None:
+        cv2.copyTo(picture, (labels == background).view(np.uint8), tinted)
+    return tinted
+
+
+def background_of(classes: tuple[str, ...]) -> int | None:
+    """The class that means "no component": the first, if its name says so."""
+    names = ("background", "other", "others", "none", "board", "belt", "bg", "unlabelled")
+    return 0 if classes[0].lower().strip("_") in names else None

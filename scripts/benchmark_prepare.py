@@ -1,13 +1,15 @@
 """Time `prepare` beside spectral + h5py on simulated cubes, and measure its allocated memory.
 
-    python scripts/benchmark_prepare.py --lines 1100 11000
+    python scripts/benchmark_prepare.py --lines 1100 11000 --pairs 1100 3400
 
-Every cube is float32 BIL of 1024 samples and 224 bands, so 1,100 lines are 1 GB. Each program runs
-in a fresh process. The memory figures need Linux.
+Every cube is float32 BIL of 1024 samples and 224 bands, so 1,100 lines are 1 GB. A pair is a square
+simulated cube of that side with an unregistered photo of up to 24 megapixels, for `prepare` alone.
+Each program runs in a fresh process. The memory figures need Linux.
 """
 
 import argparse
 import multiprocessing
+import os
 import shutil
 import statistics
 import tempfile
@@ -21,12 +23,13 @@ import spectral
 from PIL import Image
 
 from fusion.io.raster import write_envi
+from fusion.simulate.dataset import write_dataset
 from fusion.store.prepare import prepare
 
 SAMPLES, BANDS = 1024, 224
 
 
-def write_dataset(folder: Path, lines: int) -> None:
+def write_cube_dataset(folder: Path, lines: int) -> None:
     line = np.random.default_rng(0).random((BANDS, SAMPLES), np.float32).T
     cube = np.broadcast_to(line, (lines, SAMPLES, BANDS))
     write_envi(folder / "board.hdr", cube, np.linspace(400, 1000, BANDS))
@@ -82,7 +85,8 @@ def measure(program: Callable, folder: Path, *options: str) -> tuple[float, int]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--lines", type=int, nargs="+", default=[1100])
+    parser.add_argument("--lines", type=int, nargs="*", default=[1100])
+    parser.add_argument("--pairs", type=int, nargs="*", default=[])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--load-up-to", type=float, default=4, help="GB that spectral may load")
     options = parser.parse_args()
@@ -98,7 +102,8 @@ def main() -> None:
 
         results: dict[str, list] = {name: [] for name in programs}
         with tempfile.TemporaryDirectory() as folder:
-            write_dataset(Path(folder), lines)
+            write_cube_dataset(Path(folder), lines)
+            os.sync()
             for _ in range(options.repeats):
                 for name, (program, *rest) in programs.items():
                     results[name].append(measure(program, Path(folder), *rest))
@@ -107,6 +112,15 @@ def main() -> None:
         for name, runs in results.items():
             ratio, peak = times[name] / times["prepare"], max(peak for _, peak in runs) / 1e6
             print(f"| {size:.1f} GB | {name} | {times[name]:.2f} | {ratio:.1f} | {peak:.0f} |")
+
+    for side in options.pairs:
+        with tempfile.TemporaryDirectory() as folder:
+            photo = min(3 * side, 4900)
+            write_dataset(folder, boards=1, size=(side, side), photo_size=(photo, photo))
+            runs = [measure(ours, Path(folder)) for _ in range(options.repeats)]
+        seconds, peak = statistics.median(t for t, _ in runs), max(peak for _, peak in runs) / 1e6
+        size = side * side * BANDS * 4 / 1e9
+        print(f"| {size:.1f} GB and a photo | prepare | {seconds:.2f} | | {peak:.0f} |")
 
 
 if __name__ == "__main__":

@@ -52,11 +52,13 @@ def reference_files(path: Location, reading: Reading) -> tuple[Location | None, 
 def _beside(header: Location, prefix: str) -> Location | None:
     if (own := folder_of(header) / (prefix + header.name)).is_file():
         return own
+    found = [entry for entry in entries(folder_of(header), prefix) if envi.is_header(entry)]
+    if not found:
+        return None
     stated = envi.read_header(header)
     if stated.dtype.kind == "f" or stated.divisor != 1 or stated.shape[2] == 1:
         return None  # A mask or a finished result, saved into the capture's folder.
 
-    found = [entry for entry in entries(folder_of(header), prefix) if envi.is_header(entry)]
     if len(found) > 1:
         found = [entry for entry in found if entry.name.upper() == own.name.upper()] or found
     if len(found) > 1:
@@ -64,7 +66,7 @@ def _beside(header: Location, prefix: str) -> Location | None:
             f"{header} has several {prefix} files beside it, and none is {own.name}. "
             "Rename the right one, or give `white:` and `dark:` in dataset.yaml."
         )
-    return found[0] if found else None
+    return found[0]
 
 
 def read_references(

@@ -70,7 +70,7 @@ def parse_yaml(text: str | bytes, source: str, *, as_typed: bool = False) -> Any
         _check_structure(yaml.parse(text, loader), source)
         return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
-        raise FusionError(_syntax_message(error, source)) from None
+        raise FusionError(_syntax_message(error, text, source)) from None
     except yaml.reader.ReaderError as error:
         raise FusionError(
             f"{source} is not UTF-8 text (at byte {error.position}). Save it as UTF-8."
@@ -79,10 +79,15 @@ def parse_yaml(text: str | bytes, source: str, *, as_typed: bool = False) -> Any
         raise FusionError(f"{source} holds a value that cannot be read: {error}") from None
 
 
-def _syntax_message(error: yaml.MarkedYAMLError, source: str) -> str:
-    line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+def _syntax_message(error: yaml.MarkedYAMLError, text: str | bytes, source: str) -> str:
+    """Quotes the line with repr, which shows up tabs and no-break spaces."""
+    is_in_token = "scanning" in str(error.context)
+    mark = error.context_mark if is_in_token and error.context_mark else error.problem_mark
+    lines = (text if isinstance(text, str) else text.decode(errors="replace")).splitlines()
+    if mark and mark.line < len(lines):
+        source += f", line {mark.line + 1} ({lines[mark.line][:60]!r})"
     return (
-        f"{source}{line}: {error.problem}. Indent with spaces and not tabs, put a space after "
+        f"{source}: {error.problem}. Indent with spaces and not tabs, put a plain space after "
         "each colon, and put 'single quotes' round a value that holds { } * : or \\."
     )
 

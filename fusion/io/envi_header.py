@@ -42,6 +42,8 @@ def parse_header(content: bytes, name: str) -> Header:
     text = content.decode("utf-8-sig", errors="replace").strip("\0\x1a \t\r\n")
     if "\0" in text:
         raise FusionError(f"{name} is not plain text, as an ENVI header is. Save it as UTF-8.")
+    if not text:
+        raise FusionError(f"{name} is empty. Copy it again.")
     if text[:4].upper() != "ENVI":
         kind = "an ESRI header" if "NROWS" in text.upper() else "not an ENVI header"
         raise FusionError(

@@ -56,6 +56,6 @@ def write_page(folder: Path, pairs: Sequence[Pair], frame: str, simulated: bool)
         pairs=shown, frame=frame, simulated=simulated
     )
     write_text(folder / "index.html", page)
-    for stale in set(folder.glob("*." + "[0-9a-f]" * 12 + ".jpg")) - {p.overlay for p in shown}:
+    for stale in set(folder.glob("*." + "[0-9a-f]" * 12 + ".*jpg")) - {p.overlay for p in shown}:
         stale.unlink()
     return folder / "index.html"

@@ -47,7 +47,9 @@ def lay_out(
     contiguous = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     contiguous.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     contiguous.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
-    with h5py.File(path, "w", locking=False, alignment_threshold=1, alignment_interval=64) as file:
+    # This layout of HDF5's has compact groups, and checksums on all of its own structure.
+    options = {"libver": "v108", "alignment_threshold": 1, "alignment_interval": 64}
+    with h5py.File(path, "w", locking=False, **options) as file:
         file.attrs.update(format=FORMAT, version=VERSION)
         for name, text in documents.items():
             file[name] = np.frombuffer(text.encode(), np.uint8)

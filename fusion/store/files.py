@@ -15,13 +15,15 @@ from fusion.store.layers import MENDABLE, Layer
 from fusion.store.pairing import read_alignment, resolution_ratio, search
 from fusion.store.parallel import in_parallel
 from fusion.store.preparation import Preparation, Treatment
-from fusion.store.sampling import SCALE_APART, level_of, sample_pixels
+from fusion.store.sampling import is_on_scale, level_of, sample_pixels
 from fusion.store.scene import Window
 from registry import FusionError, unknown
 
 Inputs = Mapping[str, str | Path | np.ndarray]
 
 _EXTRAS = ("white", "dark", "alignment")
+_BRIGHTER = 8
+"""How many times the brightest training board a file may be: less than from 12 bits to 16."""
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,7 @@ def _conformed(raster: Raster, treatment: Treatment) -> Raster:
         raise FusionError(f"{raster.name} has no valid values in too many of the needed bands.")
     level, (low, high) = level_of(pixels), treatment.levels
     is_blank = level == 0 and not raster.references
-    if not is_blank and not low / SCALE_APART <= level <= max(8 * high, 2 if high > 0.01 else 0):
+    if not is_blank and not is_on_scale(level, low, high, _BRIGHTER):
         cause = (
             "raw counts, or reflectance on another scale" if level > high else "on another scale"
         )

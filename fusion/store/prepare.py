@@ -1,5 +1,6 @@
 """From a dataset's files to a store: check, calibrate, align, write."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -73,9 +74,10 @@ def prepare(
                 (work / "store.h5").replace(out)
             shutil.rmtree(work, ignore_errors=True)
     except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error)
         raise FusionError(
-            f"Cannot write {out}: {error.strerror or error}. Finished work is kept: mend that and "
-            "run the command again, or choose another --out."
+            f"Cannot write {out}: {cause}{f' ({error.filename})' if error.filename else ''}. "
+            "Mend that and run the command again to go on, or choose another --out."
         ) from error
 
     manifest = contents.manifest

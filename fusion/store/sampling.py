@@ -9,7 +9,9 @@ from registry import FusionError
 
 SAMPLE_VALUES = 100_000
 SCALE_APART = 30
-"""Boards differ in brightness, but typical values this many times apart are on other scales."""
+"""Boards differ in brightness, but levels this many times apart are on different scales."""
+REFLECTANCE = (0.01, 2)
+"""The levels of reflectance, from a bare black belt to bright metal."""
 
 
 def sample_pixels(raster: Raster) -> np.ndarray:
@@ -35,14 +37,21 @@ def sample_pixels(raster: Raster) -> np.ndarray:
 
 def level_of(pixels: np.ndarray) -> float:
     """A typical bright value, which neither glare nor a black background moves far."""
-    sizes = np.abs(pixels[np.isfinite(pixels) & (pixels != 0)])
-    return float(np.percentile(sizes, 90)) if sizes.size else 0.0
+    sizes = np.sort(np.abs(pixels[np.isfinite(pixels) & (pixels != 0)]))
+    return float(sizes[int(0.95 * sizes.size)]) if sizes.size else 0.0
+
+
+def is_on_scale(level: float, low: float, high: float, above: float = SCALE_APART) -> bool:
+    """Whether a level belongs with others that run from `low` to `high`."""
+    darkest, brightest = REFLECTANCE
+    is_reflectance = all(darkest <= value <= brightest for value in (level, high))
+    return is_reflectance or low / SCALE_APART <= level <= high * above
 
 
 def suits_float16(pixels: np.ndarray) -> bool:
     """Whether the values are reflectance-like, and rounding stays far below their variation."""
     values = pixels[np.isfinite(pixels)]
-    if level_of(values) > 2 or np.abs(values).max() > 1000:
+    if level_of(values) > REFLECTANCE[1] or np.abs(values).max() > 1000:
         return False
     error = np.sqrt(np.mean((values - values.astype(np.float16)) ** 2))
     return bool(error <= 0.005 * values.std() or values.min() == values.max())

@@ -9,7 +9,7 @@ from fusion.io.console import note
 from fusion.store.bands import match_bands
 from fusion.store.dataset import Camera, some
 from fusion.store.preparation import Bands, SharedReferences, Treatment
-from fusion.store.sampling import SCALE_APART
+from fusion.store.sampling import is_on_scale
 from fusion.store.survey import CaptureFacts, Surveyed, open_capture
 from registry import FusionError
 
@@ -74,7 +74,7 @@ def disagreements(name: str, camera: Camera, boards: Sequence[Surveyed]) -> Iter
             yield f"Board {board}: {error}"
         has_fixed_scale = fact.is_picture and fact.dtype.startswith("uint")
         is_comparable = len(fact.bands.kept) > 1 and fact.level and not has_fixed_scale
-        if is_comparable and not 1 / SCALE_APART < fact.level / usual < SCALE_APART:
+        if is_comparable and not is_on_scale(fact.level, usual, usual):
             yield (
                 f"Board {board}: {path} has values around {fact.level:.3g}, but other boards' are "
                 f"around {usual:.3g}. Check its references and its `reflectance scale factor`."

@@ -3,7 +3,7 @@
 import json
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
@@ -106,21 +106,13 @@ class _Filler:
             if "valid" in piece.slots:
                 self._write(f"{piece.path}/valid", rows.start, valid)
 
-        _, columns, channels = piece.slots["values"].shape
-        row = layer.scale * columns * channels
-        values = (
-            min(WARPED_ROWS * columns * channels, 8 * STRIP_VALUES)
-            if layer.is_warped
-            else STRIP_VALUES
-        )
-        self._spread(strip, strips(layer.shape[0], row, values))
-
-    def _spread(self, work: Callable[[slice], None], parts: Iterable[slice]) -> None:
-        first, *rest = parts
-        if rest:
-            list(self.pool.map(work, [first, *rest]))
-        else:
-            work(first)
+        lines, columns, channels = piece.slots["values"].shape
+        line = columns * channels
+        size = min(WARPED_ROWS * line, 8 * STRIP_VALUES) if layer.is_warped else STRIP_VALUES
+        # Warping needs much memory, and OpenCV spreads it over the cores by itself.
+        in_turn = layer.is_warped or lines * line <= size
+        parts = strips(layer.shape[0], layer.scale * line, size)
+        list(map(strip, parts) if in_turn else self.pool.map(strip, parts))
 
     def _write(self, name: str, row: int, values: np.ndarray) -> None:
         with self.path.open("r+b") as file:

@@ -41,6 +41,7 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" fo
     [
         (b"a: [1]\nb: {c: 1}\na: 2", "line 3: 'a' is given twice"),
         (b"a:\n\tb: 1", "line 2.*tabs"),
+        ("a: 1\nb:\xa02\nc: 3".encode(), r"line 2 \('b:\\xa02'\)"),
         (b"a: {id}.png", "quotes"),
         (b"a: caf\xe9 noir", "UTF-8"),
         (b"", "key: value"),

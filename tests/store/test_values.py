@@ -109,6 +109,13 @@ def test_a_board_on_another_scale_is_refused(folder, clip):
         folder.store()
 
 
+def test_a_bare_belt_is_not_taken_for_another_scale(folder, whole):
+    folder.set_cube("c", folder.cubes["c"] / 60)
+    np.testing.assert_allclose(
+        real(folder.store(), "c", "hsi", whole), folder.cubes["c"], atol=1e-4
+    )
+
+
 def test_files_that_are_no_intact_store(folder, tmp_path):
     content = folder.store().path.read_bytes()
     path = tmp_path / "other.h5"

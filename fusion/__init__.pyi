@@ -1,10 +1,14 @@
 from .align.command import align as align
+from .demo import demo as demo
 from .inference.run import Run as Run
 from .inference.run import open_run as open_run
 from .recipe.listing import list as list
 from .recipe.loading import load_recipe as load_recipe
+from .report.report import report as report
 from .store.prepare import prepare as prepare
 from .store.reader import Store as Store
+from .study.ablate import ablate as ablate
+from .study.probe import probe as probe
 from .training.evaluate import evaluate as evaluate
 from .training.inspection import inspect as inspect
 from .training.train import train as train

@@ -6,11 +6,15 @@ from typing import Annotated
 
 import typer
 
+from fusion.cli.ablate import ablate
 from fusion.cli.align import align
+from fusion.cli.demo import demo
 from fusion.cli.evaluate import evaluate
 from fusion.cli.inspect import inspect
 from fusion.cli.listing import list_all
 from fusion.cli.prepare import prepare
+from fusion.cli.probe import probe
+from fusion.cli.report import report
 from fusion.cli.train import train
 from registry import FusionError
 
@@ -20,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (inspect, align, prepare, train, evaluate):
+for command in (inspect, align, prepare, train, evaluate, ablate, report, probe, demo):
     app.command()(command)
 app.command("list")(list_all)
 

@@ -1,5 +1,6 @@
 """Semantic segmentation: a class for every pixel of the grid."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fusion.recipe.schema import Spec
-from fusion.tasks.scores import SegmentScores, segment_scores
+from fusion.tasks.scores import SegmentScores, mean_iou, segment_scores
 from registry import UNLABELLED, FusionError
 from registry.catalogue import LOSSES
 
@@ -22,6 +23,7 @@ class SummedLoss(nn.ModuleList):
 class Segment:
     headline = "miou"
     """The score that picks checkpoints and ranks variants."""
+    headline_name = "mIoU"
 
     def __init__(self, classes: Sequence[str]) -> None:
         self.classes = tuple(classes)
@@ -55,6 +57,36 @@ class Segment:
         if not any(matrix.any() for matrix in per_board.values()):
             raise FusionError(f"The boards {', '.join(per_board)} have no labelled pixel to score.")
         return segment_scores(per_board, self.classes)
+
+    def pooled(
+        self, parts: Sequence[SegmentScores], boards: Sequence[str] | None = None
+    ) -> SegmentScores:
+        """One score from those of separate boards, as of several folds, or from some of them."""
+        found = {board: matrix for part in parts for board, matrix in part.per_board.items()}
+        return self.score({board: np.array(found[board]) for board in boards or found})
+
+    def resampled(
+        self, scores: SegmentScores, boards: Sequence[str], counts: np.ndarray
+    ) -> np.ndarray:
+        """The headline score for each row of `counts`, which says how often each board counts."""
+        matrices = np.array([scores.per_board[board] for board in boards], float)
+        with warnings.catch_warnings(action="ignore"):  # A draw without labels is NaN.
+            return mean_iou(np.tensordot(counts, matrices, 1))
+
+    def figures(self, scores: SegmentScores) -> dict[str, float | None]:
+        """The overall scores, the headline first."""
+        return {key: getattr(scores, key) for key in ("miou", "macro_f1", "accuracy", "kappa")}
+
+    def class_figures(self, scores: SegmentScores) -> dict[str, dict[str, float | None]]:
+        """By metric and class, the most telling metric first."""
+        return {
+            metric: {name: getattr(own, metric) for name, own in scores.per_class.items()}
+            for metric in ("iou", "precision", "recall", "f1")
+        }
+
+    def confusion(self, scores: SegmentScores) -> np.ndarray | None:
+        """Counts by true and predicted class, for a task that has them."""
+        return np.array(scores.confusion)
 
 
 TASKS = {"segment": Segment}

@@ -12,6 +12,7 @@ from fusion.store.reader import Store
 from fusion.training.evaluate import evaluate
 from fusion.training.folder import same_run_in, start_run
 from fusion.training.plan import Plan, plan_run
+from fusion.training.tracking import RunSession, Tracking, tracking_for
 from registry import load_plugin
 
 
@@ -23,12 +24,30 @@ def train(
     *,
     plugins: Sequence[str | Path] = (),
     overwrite: bool = False,
+    wandb: str | None = None,
+    wandb_checkpoints: bool = False,
 ) -> Run:
     """Train a recipe and score it. Repeating the call resumes the run, or just returns it."""
     for plugin in plugins:
         load_plugin(plugin)
     store = data if isinstance(data, Store) else Store(data)
-    return carry_out(plan_run(load_recipe(recipe, overrides), store), Path(out), overwrite)
+    folder = Path(out)
+    tracking = tracking_for(wandb, folder, wandb_checkpoints)
+    plan = plan_run(load_recipe(recipe, overrides), store)
+    run = carry_out_tracked(plan, folder, overwrite, tracking and tracking.of(folder.name))
+    if tracking:
+        tracking.say_how_to_sync()
+    return run
+
+
+def carry_out_tracked(plan: Plan, folder: Path, overwrite: bool, tracking: Tracking | None) -> Run:
+    if tracking is None:
+        return carry_out(plan, folder, overwrite)
+    with RunSession(tracking, plan.record, folder) as session:
+        run = carry_out(plan, folder, overwrite, session.watch)
+        if run.record.outcome:  # Of a distributed run's processes, only the first has it.
+            session.finish(run, plan.store)
+        return run
 
 
 def carry_out(

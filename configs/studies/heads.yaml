@@ -1,0 +1,4 @@
+# Every fusion head, your own included, against the base recipe's.
+base: fused
+grid:
+  model.fusion: [base, all]

@@ -1,0 +1,5 @@
+# Does fusion beat each modality alone? Add controls=true to rule out size and a second view.
+base: fused
+grid:
+  inputs: [each, fused]
+baseline: each

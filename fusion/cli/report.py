@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import fusion
+from fusion.cli.options import Plugins
+
+if TYPE_CHECKING:
+    from fusion.report.summary import Spread, Summary
+
+
+def report(
+    study: Annotated[Path, typer.Argument(help="A folder that `fusion ablate` wrote.")],
+    data: Annotated[Path | None, typer.Option(help="The study's store, if it has moved.")] = None,
+    plugin: Plugins = None,
+) -> None:
+    """Rebuild STUDY/report.html and its tables from the runs that are finished."""
+    print_summary(fusion.report(study, data, plugins=plugin or ()), study)
+
+
+def print_summary(summary: "Summary", folder: Path) -> None:
+    width = max(map(len, [summary.metric, *(variant.name for variant in summary.variants)]))
+    typer.echo(f"\n{summary.metric:<{width}}  {'validation':<13}  test")
+    for variant in summary.variants:
+        test = _spread(variant.test[summary.metric])
+        typer.echo(f"{variant.name:<{width}}  {_spread(variant.val):<13}  {test}")
+
+    typer.secho(f"\n{summary.question} {summary.answer}", bold=True)
+    for own in summary.comparisons:
+        if own.interval:
+            low, high = own.interval
+            typer.echo(
+                f"  {own.variant} - {own.baseline}: {own.difference:+.3f} "
+                f"({low:+.3f} to {high:+.3f}), {own.verdict}"
+            )
+    for line in summary.notes:
+        typer.echo(line)
+    if summary.simulated:
+        typer.echo("The boards are simulated, so this is no evidence of accuracy on real ones.")
+    if summary.unfinished:
+        typer.echo(f"{len(summary.unfinished)} of the runs are not finished.")
+    for failure in summary.failures:
+        typer.echo(f"Failed: {failure.entry.title}. {failure.error}", err=True)
+    typer.echo(f"See {folder / 'report.html'}")
+
+
+def _spread(score: "Spread | None") -> str:
+    if score is None:
+        return "-"
+    return f"{score.mean:.3f}" + ("" if score.sd is None else f" ± {score.sd:.3f}")

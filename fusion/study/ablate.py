@@ -1,0 +1,173 @@
+"""`fusion ablate`: a study and a store in; runs, statistics and a report out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from fusion.io.console import note
+from fusion.io.outputs import claimed
+from fusion.recipe.loading import Overrides
+from fusion.report.manifest import Entry, Manifest, earlier_manifest, failure_of, finished_run
+from fusion.report.report import start_report, write_report
+from fusion.report.summary import Summary
+from fusion.report.tracking import track_summary
+from fusion.store.reader import Store
+from fusion.study.controls import with_controls
+from fusion.study.jobs import Job, distinct, jobs_of
+from fusion.study.loading import load_study
+from fusion.study.local import run_here, run_side_by_side, share_out
+from fusion.study.schema import Study
+from fusion.study.slurm import check_slurm, run_on_slurm
+from fusion.study.variants import about, variants_of
+from fusion.tasks.segment import TASKS
+from fusion.training.tracking import Tracking, tracking_for
+from registry import FusionError, load_plugin
+from registry.errors import blame
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    entry: Entry
+    steps: int
+    """Those of a warm start included."""
+    finished: bool
+
+
+@dataclass(frozen=True)
+class Ablation:
+    folder: Path
+    runs: list[PlannedRun]
+    summary: Summary | None
+    """None after a dry run."""
+
+
+def ablate(
+    study: str | Path,
+    data: str | Path | Store,
+    out: str | Path,
+    overrides: Overrides = (),
+    *,
+    plugins: Sequence[str | Path] = (),
+    jobs: int | None = None,
+    slurm: bool = False,
+    wandb: str | None = None,
+    wandb_checkpoints: bool = False,
+    dry_run: bool = False,
+    overwrite: bool = False,
+) -> Ablation:
+    """Train what is missing of a study, and write its report. No finished run is ever removed.
+
+    A run that fails is listed in `summary.failures`, and is tried again by the next call.
+    """
+    if jobs is not None and jobs < 1:
+        raise FusionError(f"--jobs is {jobs}. It must be 1 or more.")
+    for plugin in plugins:
+        load_plugin(plugin)
+    store, folder = data if isinstance(data, Store) else Store(data), Path(out).absolute()
+    config, settings = load_study(study, overrides)
+    group = f"{config.name}-{folder.name}"
+    tracking = tracking_for(wandb, folder, wandb_checkpoints, group)
+    if slurm:
+        check_slurm(folder)
+
+    variants = variants_of(config, settings, store)
+    variants = with_controls(variants, store) if config.controls else variants
+    planned = jobs_of(config, variants, store, folder)
+    manifest = Manifest(
+        name=config.name,
+        task=variants[0].recipe.task,
+        classes=store.classes,
+        store=str(store.path),
+        fingerprint=store.fingerprint,
+        simulated=store.simulated,
+        groups={board: store.group(board) for board in store.boards},
+        baselines={variant.name: variant.against for variant in variants},
+        entries=[job.entry for job in planned],
+        published=config.published,
+    )
+    earlier = earlier_manifest(folder, manifest, overwrite)
+    if dry_run:
+        _build_each(planned)
+        return Ablation(Path(out), _listed(planned), None)
+
+    with claimed(folder):
+        workers, threads = (1, None) if slurm else share_out(planned, jobs or 1)
+        if threads and earlier and earlier.threads and _was_cut_short(folder, earlier):
+            threads = min(threads, earlier.threads)  # Scores depend on them.
+        start_report(folder, manifest.model_copy(update={"threads": threads}))
+        _carry_out(distinct(planned), config, tracking, jobs if slurm else workers, threads)
+        results, summary = write_report(folder, store)
+        if tracking:
+            track_summary(results, summary, tracking)
+    return Ablation(Path(out), _listed(planned), summary)
+
+
+def _carry_out(
+    jobs: Sequence[Job],
+    study: Study,
+    tracking: Tracking | None,
+    at_once: int | None,
+    threads: int | None,
+) -> None:
+    """Without `threads`, on Slurm."""
+    waiting = []
+    for job in jobs:
+        job.failure.unlink(missing_ok=True)
+        if not job.done:
+            waiting.append(job)
+        elif tracking and (run := finished_run(job.study_folder, job.entry)):
+            tracking.of(job.entry.title, job.entry.variant).catch_up(run, job.plan.store)
+    note(f"{study.name}: {len(jobs)} runs, of which {len(jobs) - len(waiting)} are finished.")
+    if not waiting:
+        return
+    numbers = count(len(jobs) - len(waiting) + 1)
+
+    def ended(job: Job) -> None:
+        note(f"[{next(numbers)}/{len(jobs)}] {job.entry.title}: {_outcome(job)}")
+
+    if threads is None:
+        run_on_slurm(waiting, tracking, study.slurm, at_once, ended)
+    elif at_once and at_once > 1:
+        run_side_by_side(waiting, tracking, at_once, threads, ended)
+    else:
+        run_here(waiting, tracking, threads, ended)
+
+
+def _outcome(job: Job) -> str:
+    run = finished_run(job.study_folder, job.entry)
+    if (failure := failure_of(job.study_folder, job.entry)) or run is None:
+        return f"failed. {failure}"
+    task, scores = TASKS[run.recipe.task], run.scores("val")
+    score = (
+        f", validation {task.headline_name} {getattr(scores, task.headline):.3f}" if scores else ""
+    )
+    return f"trained in {run.outcome.seconds:.0f} s{score}"
+
+
+def _was_cut_short(folder: Path, manifest: Manifest) -> bool:
+    return any(finished_run(folder, entry) is None for entry in manifest.entries)
+
+
+def _build_each(jobs: Sequence[Job]) -> None:
+    """Build every variant's network and fit its stems, and name all that cannot be."""
+    from fusion.training.loop import set_up
+
+    problems = []
+    for job in {job.entry.variant: job for job in jobs}.values():
+        try:
+            with about(job.entry.variant):
+                set_up(job.plan)
+        except FusionError as error:
+            problems.append(str(error))
+        except Exception as error:
+            problems.append(f"Variant {job.entry.variant!r}: {blame(error)}")
+    if problems:
+        raise FusionError("\n".join(problems))
+
+
+def _listed(jobs: Sequence[Job]) -> list[PlannedRun]:
+    return [
+        PlannedRun(job.entry, job.steps, finished_run(job.study_folder, job.entry) is not None)
+        for job in jobs
+    ]

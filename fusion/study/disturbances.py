@@ -1,0 +1,109 @@
+"""Ways to spoil one modality of a board while a trained network looks at it."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusion.data.view import View
+from fusion.store.scene import Window
+
+NOISE_TILE = 61
+"""Noise repeats after this many pixels, which is far quicker than drawing it for a whole cube."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """The window of one modality that is being read."""
+
+    view: View
+    board: str
+    modality: str
+    rows: slice
+    columns: slice
+
+    @property
+    def gain(self) -> float:
+        return self.view.gains[self.modality]
+
+    @property
+    def random(self) -> np.random.Generator:
+        """The same for every window of the board."""
+        return np.random.default_rng(zlib.crc32(self.board.encode()))
+
+    def taken_from(self, source: View, down: int = 0, right: int = 0) -> np.ndarray:
+        """This window's values from another view or another place. Edges are mirrored."""
+        scale = source.data.scales[self.modality]
+        spans, picks = [], []
+        for span, shift, side in zip(
+            (self.rows, self.columns), (down, right), source.shape, strict=True
+        ):
+            index = (np.arange(span.start * scale, span.stop * scale) - shift * scale) % (
+                2 * side * scale
+            )
+            index = np.minimum(index, 2 * side * scale - 1 - index)
+            spans.append(slice(int(index.min()) // scale, int(index.max()) // scale + 1))
+            picks.append(index - spans[-1].start * scale)
+        return source.read(*spans).values[self.modality][picks[0][:, None], picks[1]]
+
+
+Disturbance = Callable[[Place, np.ndarray], np.ndarray | None]
+"""From a window's values to those shown in their place, or None to withhold the modality."""
+
+
+class Disturbed(View):
+    def __init__(self, view: View, board: str, modality: str, disturb: Disturbance) -> None:
+        super().__init__(view.scene, view.data, view.board)
+        self.plain, self.name, self.modality, self.disturb = view, board, modality, disturb
+
+    def read(self, rows: slice, columns: slice) -> Window:
+        window = self.plain.read(rows, columns)
+        place = Place(self.plain, self.name, self.modality, rows, columns)
+        values = dict(window.values)
+        spoilt = self.disturb(place, values.pop(self.modality))
+        return Window(values if spoilt is None else values | {self.modality: spoilt}, window.valid)
+
+
+def removed(place: Place, values: np.ndarray) -> None:
+    """The network takes a missing modality to be its training mean."""
+
+
+def shuffled(other_view: Callable[[str], View]) -> Disturbance:
+    return lambda place, _: place.taken_from(other_view(place.board))
+
+
+def shifted(pixels: int) -> Disturbance:
+    """By frame pixels, along one of the four directions, which differs between boards."""
+
+    def disturb(place: Place, _: np.ndarray) -> np.ndarray:
+        down, right = ((0, 1), (1, 0), (0, -1), (-1, 0))[place.random.integers(4)]
+        return place.taken_from(place.view, down * pixels, right * pixels)
+
+    return disturb
+
+
+def noisy(deviation: np.ndarray) -> Disturbance:
+    """Gaussian noise with each channel's `deviation`, in real values."""
+
+    def disturb(place: Place, values: np.ndarray) -> np.ndarray:
+        height, width, channels = values.shape
+        shape = (min(height, NOISE_TILE), min(width, NOISE_TILE), channels)
+        tile = place.random.standard_normal(shape, np.float32) * (deviation / place.gain)
+        noise = tile[np.arange(height)[:, None] % shape[0], np.arange(width) % shape[1]]
+        noise += values
+        return noise
+
+    return disturb
+
+
+def masked(bands: slice, mean: np.ndarray) -> Disturbance:
+    """These bands take their training `mean`, in real values."""
+
+    def disturb(place: Place, values: np.ndarray) -> np.ndarray:
+        values = values.copy()
+        kept = mean[bands] / place.gain
+        values[..., bands] = kept.round() if values.dtype.kind in "iu" else kept
+        return values
+
+    return disturb

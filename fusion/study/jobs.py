@@ -1,0 +1,154 @@
+"""A study's runs: one for each variant, seed and fold, on equal budgets."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+from fusion.recipe.loading import changed
+from fusion.recipe.schema import Recipe
+from fusion.report.manifest import RUNS, Entry, failure_file, finished_run
+from fusion.report.probes import read_probes
+from fusion.store.reader import Store
+from fusion.study.modalities import restricted
+from fusion.study.schema import Study
+from fusion.study.variants import Variant, about
+from fusion.training.plan import Plan, plan_run
+from registry import FusionError, unknown
+
+WARM_START_SHARE = 0.5
+"""Of a warm-started variant's steps, the share that its single-modality runs divide."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """`parents` are trained first, and `plan` then starts from their weights."""
+
+    entry: Entry
+    study_folder: Path
+    plan: Plan
+    parents: tuple[Plan, ...]
+    probed: bool
+
+    @property
+    def folder(self) -> Path:
+        return self.study_folder / RUNS / self.entry.run
+
+    @property
+    def failure(self) -> Path:
+        return failure_file(self.study_folder, self.entry)
+
+    @property
+    def log(self) -> Path:
+        return self.failure.with_suffix(".log")
+
+    @property
+    def steps(self) -> int:
+        return sum(map(_steps, (self.plan, *self.parents))) + self.plan.record.inherited_steps
+
+    @property
+    def done(self) -> bool:
+        run = finished_run(self.study_folder, self.entry)
+        return run is not None and not (self.probed and read_probes(run) is None)
+
+
+def jobs_of(study: Study, variants: Sequence[Variant], store: Store, folder: Path) -> list[Job]:
+    """Seed by seed, so that a study that is cut short has whole comparisons."""
+    probed = _probed(study, variants)
+    folds = list(range(study.folds)) if study.folds else [None]
+    budgeted = {fold: _budgeted(study, variants, fold, store) for fold in folds}
+    # A run is found by its identity, so a renamed variant keeps its runs.
+    names = {path.name.rpartition("-")[2]: path.name for path in (folder / RUNS).glob("[!.]*")}
+
+    jobs = []
+    for seed, fold, variant in product(study.seeds, folds, variants):
+        with about(variant.name):
+            recipe = changed(budgeted[fold][variant.name], {"seed": seed}, "seeds")
+            plan, *parents = _plans(recipe, variant.warm_start, store)
+        key = _key([plan, *parents])
+        label = re.sub(r"[^A-Za-z0-9_]+", "-", variant.name).strip("-")[:60] or "variant"
+        place = f"seed{seed}" if fold is None else f"seed{seed}-fold{fold}"
+        run = names.setdefault(key, f"{label}-{place}-{key}")
+        entry = Entry(variant=variant.name, seed=seed, fold=fold, run=run)
+        first = (seed, fold) == (study.seeds[0], folds[0])
+        jobs.append(Job(entry, folder, plan, tuple(parents), first and variant.name in probed))
+
+    if len(variants) > 1 and len(distinct(jobs)) * len(variants) == len(jobs):
+        raise FusionError(
+            f"On this store ({', '.join(store.modalities)}) every variant is the same run, so "
+            "there is nothing to compare. Fusion heads need two modalities."
+        )
+    return jobs
+
+
+def distinct(jobs: Sequence[Job]) -> list[Job]:
+    """Variants that come to the same recipe share their runs."""
+    found: dict[str, Job] = {}
+    for job in jobs:
+        first = found.setdefault(job.entry.run, job)
+        found[job.entry.run] = replace(first, probed=first.probed or job.probed)
+    return list(found.values())
+
+
+def _probed(study: Study, variants: Sequence[Variant]) -> set[str]:
+    if isinstance(study.probes, bool):
+        fullest = max(variants, key=lambda variant: len(variant.recipe.model.encoders))
+        return {fullest.name} if study.probes else set()
+    names = [variant.name for variant in variants]
+    for name in set(study.probes) - set(names):
+        raise unknown("variant to probe", name, names)
+    return set(study.probes)
+
+
+def _budgeted(
+    study: Study, variants: Sequence[Variant], fold: int | None, store: Store
+) -> dict[str, Recipe]:
+    """Every variant on the same boards for as many steps, inherited ones included."""
+    changes: dict[str, object] = {"data.paired": True} if study.matched else {}
+    if fold is not None:
+        changes |= {"data.folds.count": study.folds, "data.folds.index": fold}
+
+    recipes, plans = {}, {}
+    for variant in variants:
+        with about(variant.name):
+            recipes[variant.name] = changed(variant.recipe, changes, "The study")
+            plans[variant.name] = plan_run(recipes[variant.name], store)
+            plans[variant.name].selection().boards("test")
+
+    shared = [variant.name for variant in variants if not variant.own_steps]
+    totals = {name: _steps(plan) + plan.record.inherited_steps for name, plan in plans.items()}
+    first = min(shared, key=lambda name: plans[name].record.inherited_steps, default="")
+    for name, plan in plans.items():
+        steps = _steps(plan)
+        if study.matched and name in shared:
+            steps = totals[first] - plan.record.inherited_steps
+        if steps < 1:
+            raise FusionError(
+                f"Variant {name!r} inherits {plan.record.inherited_steps} steps, which leaves it "
+                f"none of the {totals[first]} that each variant gets. Raise train.steps."
+            )
+        recipes[name] = changed(recipes[name], {"train.steps": steps}, "The budget")
+    return recipes
+
+
+def _plans(recipe: Recipe, warm_start: bool, store: Store) -> list[Plan]:
+    inputs, steps = list(recipe.model.encoders), recipe.train.steps or 0
+    if not warm_start or len(inputs) == 1:
+        return [plan_run(recipe, store)]
+    each = int(steps * WARM_START_SHARE / len(inputs))
+    if not each or recipe.train.nodes > 1:
+        raise FusionError(f"warm_start needs one node and {2 * len(inputs)} steps or more.")
+    stages = [(recipe, steps - each * len(inputs))]
+    stages += [(restricted(recipe, [name]), each) for name in inputs]
+    return [plan_run(changed(own, {"train.steps": n}, "The budget"), store) for own, n in stages]
+
+
+def _steps(plan: Plan) -> int:
+    return plan.recipe.train.steps or 0
+
+
+def _key(plans: Sequence[Plan]) -> str:
+    identities = "".join(plan.record.identity for plan in plans)
+    return identities if len(plans) == 1 else hashlib.sha256(identities.encode()).hexdigest()[:16]

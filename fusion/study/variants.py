@@ -1,0 +1,130 @@
+"""Give each cell of a study its recipe, and say which are compared with which."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from fusion.io.console import note
+from fusion.recipe.binding import plugins_of
+from fusion.recipe.loading import changed, load_recipe
+from fusion.recipe.schema import Recipe
+from fusion.store.reader import Store
+from fusion.study.grid import Cell, cells_of
+from fusion.study.loading import Settings
+from fusion.study.modalities import fitted, meant_by, modality_in, renamed, restricted
+from fusion.study.schema import Study
+from registry import FusionError, unknown
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    recipe: Recipe
+    against: tuple[str, ...] = ()
+    warm_start: bool = False
+    own_steps: bool = False
+    """Whether the study varies its length on purpose."""
+
+
+@contextmanager
+def about(variant: str) -> Iterator[None]:
+    """Name the variant in any complaint."""
+    try:
+        yield
+    except FusionError as error:
+        raise FusionError(f"Variant {variant!r}: {error}") from None
+
+
+def variants_of(study: Study, layers: Sequence[Settings], store: Store) -> list[Variant]:
+    shared = [renamed(settings, store) for settings in layers]
+    names = {config.base or study.base for config in study.variants.values()} or {study.base}
+    bases = {name: fitted(load_recipe(name), store) for name in names}
+    everywhere = {modality for base in bases.values() for modality in base.model.encoders}
+    bases = {name: _with_shared(base, shared, everywhere) for name, base in bases.items()}
+
+    cells = cells_of(study, bases.get(study.base) or bases[min(bases)], store)
+    baselines = _baselines(study, cells)
+    for name in set(study.only) - baselines.keys():
+        raise unknown("variant", name, baselines)
+
+    variants = []
+    for cell in cells:
+        if study.only and cell.name not in study.only:
+            continue
+        with about(cell.name):
+            recipe = _recipe(cell, bases[cell.base or study.base], shared[-1], store)
+        if recipe is None:
+            note(f"Leaving out {cell.name}: the store lacks its input.")
+            continue
+        own_steps = "train.steps" in cell.settings
+        variants.append(
+            Variant(cell.name, recipe, baselines[cell.name], cell.warm_start, own_steps)
+        )
+    if not variants:
+        raise FusionError(f"No variant takes the store's {', '.join(store.modalities)}.")
+
+    for key in shared[-1].keys() & {key for cell in cells for key in renamed(cell.settings, store)}:
+        note(f"The study varies {key}, so the override holds only in variants that do not set it.")
+    kept = {variant.name for variant in variants}
+    return [replace(v, against=tuple(n for n in v.against if n in kept)) for v in variants]
+
+
+def _with_shared(recipe: Recipe, shared: Sequence[Settings], everywhere: set[str]) -> Recipe:
+    """A setting for a modality is not for the bases that do without it."""
+    absent = everywhere - recipe.model.encoders.keys()
+    for settings in shared:
+        own = {key: value for key, value in settings.items() if modality_in(key) not in absent}
+        recipe = changed(recipe, own, "The study's settings")
+    return recipe
+
+
+def _recipe(cell: Cell, base: Recipe, overrides: Settings, store: Store) -> Recipe | None:
+    settings = renamed(cell.settings, store)
+    recipe = changed(base, settings, "Its settings")
+
+    # An option that the user gave a plug-in also reaches another in its place that takes it.
+    for key, value in overrides.items():
+        if any(key.startswith(f"{own}.") for own in settings) and not key.endswith(".name"):
+            with suppress(FusionError):
+                recipe = _checked(changed(recipe, {key: value}, "Overrides"))
+
+    meanings = [meant_by(name, store) for name in cell.inputs]
+    inputs = [own for names in meanings for own in names] or list(recipe.model.encoders)
+    return restricted(recipe, inputs) if inputs and all(meanings) else None
+
+
+def _checked(recipe: Recipe) -> Recipe:
+    for plugin, spec in plugins_of(recipe):
+        plugin.checked(spec.options)
+    return recipe
+
+
+def _baselines(study: Study, cells: Sequence[Cell]) -> dict[str, tuple[str, ...]]:
+    """A baseline is a whole variant, or a value of one axis with the other axes held still."""
+    names = [cell.name for cell in cells]
+    wanted = list(study.baseline)
+    if "each" in wanted:
+        wanted.remove("each")
+        singles = {cell.inputs[0] for cell in cells if len(cell.inputs) == 1}
+        wanted += dict.fromkeys(part for cell in cells for part in cell.parts if part in singles)
+    elif not wanted and not any(cell.against for cell in cells):
+        wanted = names[:1]
+
+    known = {*names, *(part for cell in cells for part in cell.parts)}
+    for name in {*wanted, *(name for cell in cells for name in cell.against)} - known:
+        raise unknown("variant to compare with", name, known)
+
+    axes = [{cell.parts[axis] for cell in cells} for axis in range(len(cells[0].parts))]
+    found = {}
+    for cell in cells:
+        own = cell.against or (() if {cell.name, *cell.parts} & set(wanted) else wanted)
+        others = [
+            "-".join(
+                name if name in axis else part for part, axis in zip(cell.parts, axes, strict=True)
+            )
+            if name not in names
+            else name
+            for name in own
+        ]
+        found[cell.name] = tuple(name for name in dict.fromkeys(others) if name != cell.name)
+    return found

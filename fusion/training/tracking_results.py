@@ -1,0 +1,80 @@
+"""What W&B is shown of a finished run: scores, tables, the confusion matrix and overlays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fusion.data.selection import Selection
+from fusion.data.view import nearest
+from fusion.inference.run import RECORD, WEIGHTS, Evaluation, Run
+from fusion.store.reader import Store
+from fusion.tasks.segment import TASKS, Segment
+from fusion.training.pictures import board_picture
+from registry import UNLABELLED
+
+OVERLAID_BOARDS = 4
+PICTURE_SIDE = 512
+
+
+def log_results(logger: Any, run: Run, store: Store) -> None:
+    task = TASKS[run.recipe.task](run.record.classes)
+    scored = {split: scores for split in ("val", "test") if (scores := run.scores(split))}
+    logger.summary.update(
+        {"parameters": run.outcome.parameters, "best_step": run.outcome.best_step}
+    )
+    for split, scores in scored.items():
+        logger.log({f"{split}/{key}": value for key, value in _figures(task, scores).items()})
+    if scored:
+        split = list(scored)[-1]
+        logger.log({f"{split}/overlays": _overlays(run, store, list(scored[split].per_board))})
+
+
+def upload_run(logger: Any, run: Run) -> None:
+    """The two files that `fusion predict` needs."""
+    import wandb
+
+    artifact = wandb.Artifact(f"run-{run.record.identity}", "model")
+    for name in (RECORD, WEIGHTS):
+        artifact.add_file(str(run.folder / name))
+    logger.log_artifact(artifact)
+
+
+def _figures(task: Segment, scores: Evaluation) -> dict[str, Any]:
+    import wandb
+
+    by_metric = task.class_figures(scores)
+    rows = [[name, *(own[name] for own in by_metric.values())] for name in task.classes]
+    figures: dict[str, Any] = {k: v for k, v in task.figures(scores).items() if v is not None}
+    figures["classes"] = wandb.Table(columns=["class", *by_metric], data=rows)
+    if (confusion := task.confusion(scores)) is not None:
+        # wandb.plot.confusion_matrix wants every pixel, so its chart is filled from the counts.
+        columns = ["Actual", "Predicted", "nPredictions"]
+        cells = [
+            [task.classes[true], task.classes[found], int(count)]
+            for (true, found), count in np.ndenumerate(confusion)
+        ]
+        figures["confusion"] = wandb.plot_table(
+            "wandb/confusion_matrix/v1",
+            wandb.Table(columns=[*columns], data=cells),
+            {name: name for name in columns},
+            {"title": f"Confusion on {scores.split}"},
+        )
+    return figures
+
+
+def _overlays(run: Run, store: Store, boards: Sequence[str]) -> list[Any]:
+    import wandb
+
+    labeller, selection = run.labeller(), Selection(store, run.recipe.data)
+    names = dict(enumerate(run.record.classes)) | {UNLABELLED: "unlabelled"}
+    images = []
+    for board in boards[:OVERLAID_BOARDS]:
+        picture = board_picture(selection, board, PICTURE_SIDE)
+        found = labeller.labels(selection.view(board))
+        masks = {
+            key: {"mask_data": nearest(labels, picture.shape[:2]), "class_labels": names}
+            for key, labels in (("prediction", found), ("truth", selection.labels(board)))
+        }
+        images.append(wandb.Image(picture, caption=board, masks=masks, file_type="jpg"))
+    return images

@@ -19,6 +19,9 @@ from registry.contract import PICTURE_CHANNELS
 ANCHORS = 512
 """How many pixels of each class of each board are kept as places to crop around."""
 
+Sources = tuple[np.ndarray, np.ndarray]
+"""For each pixel of a crop, the row and the column of the board that it is taken from."""
+
 
 class KeptBatch(NamedTuple):
     """A batch in the store's compact types, which is how it travels to the device."""
@@ -66,15 +69,21 @@ class Crops:
     def __getitem__(self, step: int) -> KeptBatch:
         random = np.random.default_rng([self.seed, step])
         places = [self.place(random, self.geometry) for _ in range(self.batch)]
-        cuts = [cut(board.view, matrix, self.shape) for board, matrix in places]
-        labels = [_picked(board.labels, matrix, self.shape) for board, matrix in places]
+        values: dict[str, np.ndarray] = {}
+        labels = np.empty((self.batch, *self.shape), np.uint8)
+        for index, (board, matrix) in enumerate(places):
+            sources = _sources(matrix, self.shape, board.labels.shape)
+            labels[index] = board.labels[sources]
+            for name, crop in cut(board.view, matrix, sources).items():
+                if not index:
+                    values[name] = np.empty((self.batch, *crop.shape), crop.dtype)
+                values[name][index] = crop
 
-        names = self.selection.modalities
-        gains = {name: [board.view.gains[name] for board, _ in places] for name in names}
+        gains = {name: [board.view.gains[name] for board, _ in places] for name in values}
         return KeptBatch(
-            {name: as_tensor(np.stack([values[name] for values in cuts])) for name in names},
-            {name: torch.tensor(gains[name]).float().view(-1, 1, 1, 1) for name in names},
-            torch.from_numpy(np.stack(labels)),
+            {name: as_tensor(crops) for name, crops in values.items()},
+            {name: torch.tensor(gains[name]).float().view(-1, 1, 1, 1) for name in values},
+            torch.from_numpy(labels),
         )
 
     def place(
@@ -103,10 +112,11 @@ class Crops:
         for _ in range(min(pixels // (shape[0] * shape[1]), 512)):
             board, matrix = self.place(random)
             matrix[:, 2] += random.integers(np.subtract(self.shape, shape)[::-1] + 1)
-            valid = _picked(usable[board.name], matrix, shape)
+            sources = _sources(matrix, shape, board.labels.shape)
+            valid = usable[board.name][sources]
             if not valid.any():
                 continue
-            for name, kept in cut(board.view, matrix, shape).items():
+            for name, kept in cut(board.view, matrix, sources).items():
                 filled = _filled(kept, nearest(valid, kept.shape[:2]), random)
                 samples[name].append(real_values(as_tensor(filled[None]), board.view.gains[name]))
         return {name: [sample.float() for sample in crops] for name, crops in samples.items()}
@@ -118,13 +128,13 @@ class Crops:
         return nearest(valid, board.view.shape)
 
 
-def cut(view: View, matrix: np.ndarray, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+def cut(view: View, matrix: np.ndarray, sources: Sources) -> dict[str, np.ndarray]:
     """Every modality's crop. Beyond its edge the board is mirrored.
 
     Spectra are copied from the nearest pixel, as the labels are, so each stays a measured spectrum
-    with its own label. That is also some thirty times faster than interpolating 200 bands.
+    with its own label. This costs little more than a plain crop.
     """
-    rows, columns = _sources(matrix, shape, view.shape)
+    rows, columns = sources
     top, left = max(rows.min() - 1, 0), max(columns.min() - 1, 0)
     bottom, right = min(rows.max() + 2, view.shape[0]), min(columns.max() + 2, view.shape[1])
     window = view.read(slice(int(top), int(bottom)), slice(int(left), int(right)))
@@ -132,7 +142,7 @@ def cut(view: View, matrix: np.ndarray, shape: tuple[int, ...]) -> dict[str, np.
     crops = {}
     for name, values in window.values.items():
         scale = values.shape[0] // (bottom - top)
-        size = (shape[0] * scale, shape[1] * scale)
+        size = (rows.shape[0] * scale, rows.shape[1] * scale)
         fine = _at_scale(matrix - [[0, 0, left], [0, 0, top]], scale)
         if values.shape[2] <= PICTURE_CHANNELS:
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -142,7 +152,7 @@ def cut(view: View, matrix: np.ndarray, shape: tuple[int, ...]) -> dict[str, np.
         elif scale == 1:
             crops[name] = values[rows - top, columns - left]
         else:
-            crops[name] = _picked(values, fine, size)
+            crops[name] = values[_sources(fine, size, values.shape)]
     return crops
 
 
@@ -152,9 +162,7 @@ def _at_scale(matrix: np.ndarray, scale: int) -> np.ndarray:
     return np.column_stack([matrix[:, :2], scale * matrix[:, 2] + offset - matrix[:, :2] @ offset])
 
 
-def _sources(
-    matrix: np.ndarray, shape: tuple[int, ...], bounds: tuple[int, ...]
-) -> tuple[np.ndarray, np.ndarray]:
+def _sources(matrix: np.ndarray, shape: tuple[int, ...], bounds: tuple[int, ...]) -> Sources:
     y, x = np.arange(shape[0])[:, None], np.arange(shape[1])
     columns, rows = (np.floor(a * x + (b * y + c + 0.5)).astype(np.intp) for a, b, c in matrix)
     return _mirrored(rows, bounds[0]), _mirrored(columns, bounds[1])
@@ -165,10 +173,6 @@ def _mirrored(index: np.ndarray, size: int) -> np.ndarray:
         return index
     index = index % (2 * size)
     return np.minimum(index, 2 * size - 1 - index)
-
-
-def _picked(values: np.ndarray, matrix: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return values[_sources(matrix, shape, values.shape)]
 
 
 def _filled(crop: np.ndarray, valid: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -82,7 +82,14 @@ class Network(nn.Module):
         device = values.device.type
         mixed = torch.is_autocast_enabled(device)
         dtype = torch.get_autocast_dtype(device) if mixed else torch.float32
-        return self.standardiser(name)(values).to(dtype)
+        standardise = self.standardiser(name)
+        if values.is_cpu and values.dtype == torch.float16 and not values.requires_grad:
+            # PyTorch converts half precision quickly only to float32, and one crop fits the cache.
+            prepared = torch.empty_like(values, dtype=dtype)
+            for target, crop in zip(prepared.split(1), values.split(1), strict=True):
+                target.copy_(standardise(crop).float())
+            return prepared
+        return standardise(values).to(dtype)
 
 
 def _padded(values: Tensor, size: list[int]) -> Tensor:

@@ -4,9 +4,20 @@ import inspect
 import logging
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from registry import FusionError, Modality, register_encoder
+
+
+class StridedDepthwise(nn.Conv2d):
+    """Trains in float32 on a CPU, where its bfloat16 gradient is five to ten times slower."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.is_cpu):
+            return super().forward(input)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.float()).to(input.dtype)
 
 
 @register_encoder("timm")
@@ -28,6 +39,9 @@ class TimmBackbone(nn.Module):
         super().__init__()
         self.net = _features(backbone, modality.channels, pretrained, max_stride, arguments or {})
         self.channels_last = getattr(self.net, "output_fmt", "NCHW") == "NHWC"
+        for layer in self.net.modules():
+            if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride != (1, 1):
+                layer.__class__ = StridedDepthwise
 
     def forward(self, values: Tensor) -> list[Tensor]:
         maps = self.net(values)
@@ -38,7 +52,6 @@ def _features(
     backbone: str, channels: int, pretrained: bool, max_stride: int, arguments: dict[str, Any]
 ) -> Any:
     import timm
-    import torch
 
     if not timm.is_model(backbone):
         raise FusionError(f"timm has no backbone {backbone!r}. `timm.list_models()` names them.")

@@ -1,0 +1,192 @@
+import json
+import shutil
+
+import pytest
+import torch
+
+import fusion
+from fusion.inference.restoring import read_weights
+from fusion.recipe.loading import built_in
+from fusion.simulate.dataset import write_dataset
+from fusion.simulate.pcb_vision import write_pcb_vision
+from fusion.training import monitor
+from fusion.training.plan import plan_run
+from fusion.training.train import carry_out
+from registry import FusionError
+
+PLUGIN = """
+from torch import nn
+from registry import register_encoder
+
+@register_encoder("mine")
+class Mine(nn.Sequential):
+    def __init__(self, modality, width: int = 8):
+        super().__init__(nn.Conv2d(modality.channels, width, 1), nn.{activation}())
+"""
+
+
+def same_weights(first, second, prefix=""):
+    a, b = read_weights(first), read_weights(second)
+    return all(torch.equal(a[key], b[key]) for key in a if key.startswith(prefix))
+
+
+@pytest.fixture(scope="module")
+def replica(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("replica")
+    source = write_pcb_vision(folder, boards=[1, 2, 3, 5, 18], size=(48, 64), bands=24)
+    fusion.prepare(source, folder / "replica.h5")
+    return folder / "replica.h5"
+
+
+@pytest.fixture(scope="module")
+def hsi_run(tiny_store, quick, tmp_path_factory):
+    return fusion.train("hsi", tiny_store, tmp_path_factory.mktemp("hsi"), quick)
+
+
+@pytest.mark.parametrize(
+    "recipe", [r for r in built_in("recipes") if fusion.load_recipe(r).task == "segment"]
+)
+def test_every_shipped_recipe_goes_through_the_command(recipe, replica, command, tmp_path):
+    small = ["data.resize=[32,32]"] if fusion.load_recipe(recipe).data.resize else ["train.crop=32"]
+    settings = ["train.steps=1", "train.batch=2", "model.pretrained=false", *small]
+    status, _, errors = command("train", recipe, "--data", replica, "--out", tmp_path, *settings)
+    assert status == 0, errors
+    assert 0 <= json.loads((tmp_path / "metrics.json").read_text())["miou"] <= 1
+    shutil.rmtree(tmp_path)
+
+
+def test_a_resumed_run_is_the_unbroken_one(tiny_store, quick, tmp_path, monkeypatch):
+    settings = [*quick, "train.steps=9", "train.validate_every=3", "train.modality_dropout=0.3"]
+    plan = plan_run(fusion.load_recipe("fused", settings), tiny_store)
+    monkeypatch.setattr(monitor, "SAVE_SECONDS", 0)
+    unbroken = carry_out(plan, tmp_path / "unbroken")
+
+    def die_at_six(row):
+        if row["step"] == 6:
+            raise OSError("killed")
+
+    with pytest.raises(OSError, match="killed"):
+        carry_out(plan, tmp_path / "broken", watch=die_at_six)
+    with pytest.raises(FusionError, match="has not finished"):
+        fusion.evaluate(tmp_path / "broken")
+    rows = []
+    resumed = carry_out(plan, tmp_path / "broken", watch=rows.append)
+
+    assert [row["step"] for row in rows] == [6, 9]
+    assert same_weights(resumed, unbroken)
+
+
+def test_the_best_validation_checkpoint_is_kept_and_patience_stops(tiny_store, quick, tmp_path):
+    settings = [*quick, "train.steps=60", "train.validate_every=1", "train.patience=3"]
+    rows = []
+    run = carry_out(
+        plan_run(fusion.load_recipe("hsi", settings), tiny_store), tmp_path, watch=rows.append
+    )
+    assert run.outcome.steps == run.outcome.best_step + 3
+    assert run.scores("val").miou == pytest.approx(max(row["val_miou"] for row in rows), abs=5e-3)
+
+
+def test_a_different_run_is_replaced_only_when_asked(hsi_run, tiny_store, quick, tmp_path):
+    out = shutil.copytree(hsi_run.folder, tmp_path / "run")
+    with pytest.raises(FusionError, match=r"differs in seed.*--overwrite"):
+        fusion.train("hsi", tiny_store, out, [*quick, "seed=1"])
+    with pytest.raises(FusionError, match="could not be built"):
+        broken = "model.encoders.hsi={name: timm, backbone: none}"
+        fusion.train("hsi", tiny_store, out, [*quick, broken], overwrite=True)
+    assert same_weights(fusion.open_run(out), hsi_run)
+    assert not same_weights(
+        fusion.train("hsi", tiny_store, out, [*quick, "seed=1"], overwrite=True), hsi_run
+    )
+
+
+def test_a_folder_of_other_files_is_never_taken(tiny_store, quick, tmp_path):
+    (tmp_path / "config.yaml").write_text("mine")
+    with pytest.raises(FusionError, match="files that are no run"):
+        fusion.train("hsi", tiny_store, tmp_path, quick, overwrite=True)
+
+
+def test_the_saved_config_names_the_same_run(hsi_run, tiny_store):
+    plan = plan_run(fusion.load_recipe(hsi_run.folder / "config.yaml"), tiny_store)
+    assert plan.record.identity == hsi_run.record.identity
+
+
+@pytest.mark.usefixtures("scratch_registry")
+def test_an_edited_plug_in_is_another_run_unless_it_answers_alike(tiny_store, quick, tmp_path):
+    plugin, out = tmp_path / "mine.py", tmp_path / "run"
+    settings = [*quick, "model.encoders.hsi=mine", "train.steps=12"]
+    plugin.write_text(PLUGIN.format(activation="GELU"))
+    run = fusion.train("hsi", tiny_store, out, settings, plugins=[plugin])
+
+    plugin.write_text(PLUGIN.format(activation="GELU") + "# A comment.")
+    assert fusion.evaluate(out, plugins=[plugin]) == run.scores("test")
+    plugin.write_text(PLUGIN.format(activation="Tanh"))
+    with pytest.raises(FusionError, match="encoder 'mine' has changed"):
+        fusion.evaluate(out, plugins=[plugin])
+    with pytest.raises(FusionError, match="code of encoder/mine has changed"):
+        fusion.train("hsi", tiny_store, out, settings)
+
+
+def test_a_frozen_warm_started_encoder_stays_as_it_was_trained(
+    hsi_run, tiny_store, quick, tmp_path
+):
+    settings = [*quick, f"train.warm_start={hsi_run.folder}", "train.freeze=hsi"]
+    run = fusion.train("fused", tiny_store, tmp_path, settings)
+    old, new = (read_weights(each) for each in (hsi_run, run))
+    encoder = [key for key in old if ".chains.0." in key]
+    assert encoder and all(
+        torch.equal(old[k], new[k.replace(".chains.0.", ".chains.1.")]) for k in encoder
+    )
+    assert run.record.inherited_steps == 4
+
+
+def test_the_papers_rgb_split_cannot_warm_start_a_fused_model(replica, quick, tmp_path):
+    fusion.train("rgb", replica, tmp_path / "rgb", [*quick, "data.split=rgb"])
+    with pytest.raises(FusionError, match="trained or validated on 2, 5"):
+        fusion.train(
+            "fused", replica, tmp_path / "fused", [*quick, f"train.warm_start={tmp_path}/rgb"]
+        )
+    assert not (tmp_path / "fused").exists()
+
+
+def test_fine_tuning_carries_classes_over_by_name(hsi_run, quick, tmp_path):
+    dataset = write_dataset(tmp_path / "new", 6, seed=5, size=(40, 52), bands=16, registered=True)
+    dataset.write_text(dataset.read_text().replace("others", "belt").replace("ic,", "chip,", 1))
+    fusion.prepare(dataset, tmp_path / "new.h5")
+    settings = [*quick, f"train.fine_tune={hsi_run.folder}", "train.rate=1e-9"]
+    run = fusion.train("hsi", tmp_path / "new.h5", tmp_path / "run", settings)
+
+    old, new = (read_weights(each)["body.top.output.weight"] for each in (hsi_run, run))
+    assert torch.allclose(old[2:], new[2:], atol=1e-6)
+    assert not torch.allclose(old[0], new[0], atol=1e-6)
+    with pytest.raises(FusionError, match="knows the classes"):
+        fusion.evaluate(hsi_run, tmp_path / "new.h5")
+
+
+def test_a_masked_belt_counts_in_no_score(replica, quick, tmp_path):
+    run = fusion.train("hsi", replica, tmp_path, [*quick, "data.belt=masked"])
+    store = fusion.Store(replica)
+    for board, matrix in run.scores("test").per_board.items():
+        on_board = (
+            store.board_mask(board) & store.scene(board, []).read(slice(None), slice(None)).valid
+        )
+        assert sum(map(sum, matrix)) == on_board.sum() < on_board.size
+
+
+def test_two_processes_score_an_odd_number_of_boards_as_one_does(quick, tmp_path):
+    dataset = write_dataset(tmp_path / "boards", 9, size=(32, 40), bands=8, registered=True)
+    text = dataset.read_text().partition("splits:")[0]
+    ids = [f"board{number:02}" for number in range(1, 10)]
+    dataset.write_text(f"{text}splits: {{train: {ids[:4]}, val: {ids[4:7]}, test: {ids[7:]}}}")
+    fusion.prepare(dataset, tmp_path / "boards.h5")
+
+    run = fusion.train("hsi", tmp_path / "boards.h5", tmp_path / "run", [*quick, "train.devices=2"])
+    distributed = float((run.folder / "history.csv").read_text().split()[-1].split(",")[-1])
+    assert distributed == fusion.evaluate(run, split="val").miou
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_run_scores_alike_on_the_cpu(tiny_store, quick, tmp_path):
+    settings = [*quick, "train.steps=100", "train.batch=8", "train.accelerator=cuda"]
+    run = fusion.train("fused", tiny_store, tmp_path, settings)
+    view = plan_run(run.recipe, tiny_store).selection().view(tiny_store.boards[0])
+    assert (run.labeller("cuda").labels(view) == run.labeller("cpu").labels(view)).mean() > 0.99

@@ -68,7 +68,7 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
 def changed(recipe: Recipe, overrides: Overrides, source: str) -> Recipe:
     """Sections merge key by key. Naming another plug-in drops the old one's options."""
     config = OmegaConf.create(recipe.model_dump(mode="json"))
-    for key, value in _leaves(parse_overrides(overrides)):
+    for key, value in leaves(parse_overrides(overrides)):
         parent, _, last = key.rpartition(".")
         try:
             current = OmegaConf.select(config, parent) if parent else None
@@ -85,9 +85,9 @@ def changed(recipe: Recipe, overrides: Overrides, source: str) -> Recipe:
     return validated(Recipe, OmegaConf.to_container(config), source)
 
 
-def _leaves(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in changes.items():
         if isinstance(value, Mapping) and value and "name" not in value:
-            yield from _leaves(value, f"{prefix}{key}.")
+            yield from leaves(value, f"{prefix}{key}.")
         elif value is not None or prefix or key not in ("data", "model", "train", "predict"):
             yield f"{prefix}{key}", str(value) if isinstance(value, Path) else value

@@ -6,7 +6,7 @@ from typing import Any
 
 from fusion.io.documents import read_yaml, validated
 from fusion.recipe.loading import Overrides, locate, parse_overrides
-from fusion.recipe.loading import _leaves as leaves
+from fusion.recipe.loading import leaves as leaves
 from fusion.recipe.schema import Recipe
 from fusion.study.schema import Study
 from registry import FusionError, unknown

@@ -31,13 +31,12 @@ class Encoders(nn.Module):
         owners = {name: _owner(name, modalities, specs) for name in modalities}
         distinct = list(dict.fromkeys(owners.values()))
         # A list, since a modality's name may be one that torch refuses for a submodule.
-        self.chains = nn.ModuleList(Chain(modalities[n], specs[n], pretrained) for n in distinct)
+        self.distinct = [Chain(modalities[name], specs[name], pretrained) for name in distinct]
+        self.chains = nn.ModuleList(self.distinct)
         self.position = {name: distinct.index(owner) for name, owner in owners.items()}
 
     def chain(self, name: str) -> Chain:
-        chain = self.chains[self.position[name]]
-        assert isinstance(chain, Chain)
-        return chain
+        return self.distinct[self.position[name]]
 
     @property
     def levels(self) -> dict[str, list[Level]]:
@@ -85,7 +84,7 @@ class FeatureFusion(Body):
         super().__init__()
         self.encoders = Encoders(modalities, config.encoders, config.pretrained)
         levels = common_levels(self.encoders.levels.values(), config.widths)
-        self.necks = nn.ModuleList(Neck(chain.levels, levels) for chain in self.encoders.chains)
+        self.necks = nn.ModuleList(Neck(chain.levels, levels) for chain in self.encoders.distinct)
         self.stride = int(levels[-1].stride)
         self.head = None
         if len(modalities) > 1:
@@ -112,7 +111,7 @@ class LogitFusion(Body):
         self.encoders = Encoders(modalities, config.encoders, config.pretrained)
         self.necks, self.tops = nn.ModuleList(), nn.ModuleList()
         self.stride = 1
-        for chain in self.encoders.chains:
+        for chain in self.encoders.distinct:
             levels = common_levels([chain.levels], config.widths)
             self.necks.append(Neck(chain.levels, levels))
             self.tops.append(Top(levels, config.decoder, output_layer))

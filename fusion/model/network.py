@@ -31,7 +31,7 @@ class Network(nn.Module):
         self.body = build_body(self.modalities, config, output_layer)
         for module in self.modules():
             if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
-                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                module.to(memory_format=torch.channels_last)
 
     @property
     def stride(self) -> int:

@@ -104,12 +104,12 @@ class ModelConfig(Section):
 
 class TrainConfig(Section):
     steps: PositiveInt | None = None
-    batch: int = Field(16, gt=0, le=4096)
+    batch: int = Field(default=16, gt=0, le=4096)
     crop: Side | None = 64
-    focus: float = Field(0.7, ge=0, le=1)
+    focus: float = Field(default=0.7, ge=0, le=1)
     loss: SomeSpecs = (Spec(name="cross_entropy"), Spec(name="dice"))
     augment: Specs = tuple(Spec(name=name) for name in ("flip", "affine", "colour", "illumination"))
-    modality_dropout: float = Field(0.0, ge=0, lt=1)
+    modality_dropout: float = Field(default=0.0, ge=0, lt=1)
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     rate: PositiveFloat = 3e-3
     pretrained_rate: PositiveFloat = 0.3
@@ -139,7 +139,7 @@ class PredictConfig(Section):
 
 class Recipe(Section):
     task: Literal["segment"] = "segment"
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()

@@ -70,9 +70,9 @@ def _describe_run(run: Run) -> RunDescription:
         store=record.source.path,
         simulated=record.source.simulated,
         labels_drawn_on=record.source.labels_drawn_on,
-        steps=outcome and outcome.steps,
-        best_step=outcome and outcome.best_step,
-        parameters=outcome and outcome.parameters,
+        steps=outcome.steps if outcome else None,
+        best_step=outcome.best_step if outcome else None,
+        parameters=outcome.parameters if outcome else None,
         miou={split: found.miou for split, found in scores.items() if found},
         recipe=record.recipe,
     )

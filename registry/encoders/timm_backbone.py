@@ -25,7 +25,9 @@ class TimmBackbone(nn.Module):
     """An ImageNet backbone from timm, for any number of channels.
 
     Stages coarser than `max_stride` input pixels are cut off, which saves time and keeps the
-    neighbourhood small. `arguments` go to `timm.create_model`.
+    neighbourhood small. Stages up to `frozen_stride` keep their weights, which saves their
+    gradients. A ResNet can be thinned to the first `blocks` of each stage. `arguments` go to
+    `timm.create_model`.
     """
 
     def __init__(
@@ -34,11 +36,17 @@ class TimmBackbone(nn.Module):
         backbone: str = "resnet18",
         pretrained: bool = True,
         max_stride: int = 32,
+        frozen_stride: int = 0,
+        blocks: int | None = None,
         arguments: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.net = _features(backbone, modality.channels, pretrained, max_stride, arguments or {})
         self.channels_last = getattr(self.net, "output_fmt", "NCHW") == "NHWC"
+        if blocks is not None:
+            self._thin(blocks)
+        if frozen_stride and pretrained:
+            self._freeze(modality.channels, frozen_stride)
         for layer in self.net.modules():
             if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride != (1, 1):
                 layer.__class__ = StridedDepthwise
@@ -46,6 +54,21 @@ class TimmBackbone(nn.Module):
     def forward(self, values: Tensor) -> list[Tensor]:
         maps = self.net(values)
         return [map_.permute(0, 3, 1, 2) for map_ in maps] if self.channels_last else list(maps)
+
+    def _thin(self, blocks: int) -> None:
+        for name, stage in self.net.named_children():
+            if name.startswith("layer") and isinstance(stage, nn.Sequential):
+                del stage[max(blocks, 1) :]
+
+    def _freeze(self, channels: int, stride: int) -> None:
+        """Freeze whatever the fine maps depend on, which needs no knowledge of the family."""
+        maps = self.eval()(torch.zeros(1, channels, 64, 64))
+        self.train()
+        fine = [map_.sum() for map_ in maps if map_.shape[2] * stride >= 64]
+        parameters = list(self.parameters())
+        gradients = torch.autograd.grad(fine, parameters, allow_unused=True) if fine else ()
+        for parameter, gradient in zip(parameters, gradients, strict=False):
+            parameter.requires_grad_(gradient is None)
 
 
 def _features(
@@ -71,10 +94,9 @@ def _features(
             f"{backbone} starts at stride {outline.reduction()[0]}. Raise max_stride."
         )
 
+    arguments.setdefault("out_indices", kept)
     try:
-        net: Any = timm.create_model(
-            backbone, pretrained=pretrained, **{"out_indices": kept} | arguments
-        )
+        net: Any = timm.create_model(backbone, pretrained=pretrained, **arguments)
     except Exception as error:
         if not pretrained:
             raise

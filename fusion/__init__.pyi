@@ -1,5 +1,7 @@
 from .align.command import align as align
 from .demo import demo as demo
+from .inference.predict import predict as predict
+from .inference.predictor import load as load
 from .inference.run import Run as Run
 from .inference.run import open_run as open_run
 from .recipe.listing import list as list

@@ -12,6 +12,7 @@ from fusion.cli.demo import demo
 from fusion.cli.evaluate import evaluate
 from fusion.cli.inspect import inspect
 from fusion.cli.listing import list_all
+from fusion.cli.predict import predict
 from fusion.cli.prepare import prepare
 from fusion.cli.probe import probe
 from fusion.cli.report import report
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (inspect, align, prepare, train, evaluate, ablate, report, probe, demo):
+for command in (inspect, align, prepare, train, evaluate, predict, ablate, report, probe, demo):
     app.command()(command)
 app.command("list")(list_all)
 

@@ -30,7 +30,7 @@ class Labeller:
         return np.concatenate([self.task.decide(s.logits, s.valid) for s in self.strips(view)])
 
     @torch.inference_mode()
-    def strips(self, view: View) -> Iterator[Strip]:
+    def strips(self, view: View, flip: bool = False) -> Iterator[Strip]:
         """Logits from top to bottom, on the scene's own grid even if the view resizes it."""
         run = partial(self._logits, gains=view.gains)
         if view.shape == view.scene.shape:

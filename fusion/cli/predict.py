@@ -1,0 +1,74 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import fusion
+from fusion.cli.options import AsJson, Overwrite, Plugins, print_json
+from registry import FusionError
+
+
+def predict(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or an .onnx export.")],
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="NAME=FILE...", help="A file, a folder or a glob each.")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the results.")],
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Also write probabilities.npy.")
+    ] = False,
+    photo_labels: Annotated[
+        bool, typer.Option("--photo-labels", help="Also write labels on the photo's own grid.")
+    ] = False,
+    envi: Annotated[
+        bool, typer.Option("--envi", help="Also write an ENVI classification file.")
+    ] = False,
+    flip: Annotated[
+        bool, typer.Option("--flip", help="Average over the four flips. Slower.")
+    ] = False,
+    pixel_size: Annotated[
+        float | None, typer.Option(metavar="MM", help="The side of a frame pixel, for areas.")
+    ] = None,
+    accelerator: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
+    plugin: Plugins = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Label new boards and list their components. Exits with 1 if any board failed."""
+    files = _named(inputs)
+    done = fusion.predict(
+        run,
+        files,
+        out,
+        plugins=plugin or (),
+        accelerator=accelerator,
+        overwrite=overwrite,
+        probabilities=probabilities,
+        photo_labels=photo_labels,
+        envi=envi,
+        flip=flip,
+        pixel_size_mm=pixel_size,
+    )
+    if as_json:
+        print_json(done)
+    else:
+        for name, receipt in done.boards.items():
+            counts = [f"{row['count']} {row['class']}" for row in receipt.summary if row["count"]]
+            typer.echo(f"{name}: {', '.join(counts) or 'nothing found'}")
+        if done.boards:
+            typer.echo(f"See {out}")
+    if done.failed:
+        total = len(done.failed) + len(done.boards)
+        raise FusionError(f"{len(done.failed)} of {total} boards failed: {', '.join(done.failed)}.")
+
+
+def _named(arguments: list[str]) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for argument in arguments:
+        name, _, path = argument.partition("=")
+        if not path:
+            raise FusionError(f"Write {argument!r} as NAME=FILE, such as hsi=board.hdr.")
+        if name in files:
+            raise FusionError(f"{name} is given twice. For many boards, give a folder or a glob.")
+        files[name] = path
+    return files

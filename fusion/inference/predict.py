@@ -1,0 +1,176 @@
+"""`fusion predict`: boards' files in, a folder of results out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from fusion.inference.batches import find_boards
+from fusion.inference.board import Board, check_names, open_board
+from fusion.inference.predictor import Predictor, load
+from fusion.inference.results import taken, write_table
+from fusion.inference.run import Run
+from fusion.io.console import note, progress
+from fusion.io.formats import files_of
+from fusion.io.locations import stamp_of
+from fusion.io.outputs import atomic, claimed, write_text
+from fusion.store.journal import digest
+from fusion.store.parallel import threads
+from registry import FusionError
+
+RECEIPT = "prediction.json"
+SUMMARY = "summary.csv"
+
+
+class Receipt(BaseModel):
+    """The content of prediction.json: what a board's result was made from, and what it says."""
+
+    format_version: int = 1
+    key: str
+    """Changes with the run, the options and the files."""
+    run: str
+    classes: tuple[str, ...]
+    inputs: dict[str, str]
+    homographies: dict[str, list[list[float]]]
+    files: list[str]
+    summary: list[dict[str, Any]]
+
+
+class Predictions(BaseModel):
+    """By board: what was found, or why it failed."""
+
+    out: Path
+    boards: dict[str, Receipt] = {}
+    failed: dict[str, str] = {}
+
+
+def predict(
+    run: str | Path | Run | Predictor,
+    inputs: Mapping[str, str | Path],
+    out: str | Path,
+    *,
+    plugins: Sequence[str | Path] = (),
+    accelerator: str = "auto",
+    overwrite: bool = False,
+    **options: Any,
+) -> Predictions:
+    """Predict one board into `out`, or the boards of folders or globs into a subfolder each.
+
+    Among many boards, one that fails is listed in `failed` and the rest finish. Repeating the call
+    does only the boards that are not done. A loaded `Predictor` brings its own options.
+    """
+    is_loaded = isinstance(run, Predictor)
+    if is_loaded and options:
+        raise FusionError(f"Give {', '.join(options)} to fusion.load, which made this predictor.")
+    if not isinstance(run, Predictor):
+        run = load(run, plugins=plugins, accelerator=accelerator, **options)
+    check_names(list(inputs), run.record)
+    batch = find_boards(inputs, run.record.preparation)
+    done = Predictions(out=Path(out))
+    jobs = [
+        _Job(run, name, files, done.out if batch.is_single else done.out / name, overwrite)
+        for name, files in batch.boards.items()
+    ]
+
+    with claimed(done.out), progress() as bar:
+        if not overwrite:
+            _check_free(run, done.out, batch.is_single)
+        for job, opening in bar.track(_opened_ahead(jobs), len(jobs), description="Predicting"):
+            try:
+                job.require(list(inputs))
+                done.boards[job.name] = job.finish(opening.result())
+            except FusionError as error:
+                if batch.is_single:
+                    raise
+                done.failed[job.name] = str(error)
+                note(f"{job.name} failed: {error}")
+        _write_summary(done)
+    return done
+
+
+@dataclass(frozen=True)
+class _Job:
+    predictor: Predictor
+    name: str
+    inputs: dict[str, Path]
+    folder: Path
+    overwrite: bool
+
+    def require(self, keys: list[str]) -> None:
+        if missing := [key for key in keys if key not in self.inputs]:
+            raise FusionError(f"No {missing[0]} file goes with {next(iter(self.inputs.values()))}.")
+
+    def open(self) -> Board | Receipt:
+        """The board, or its receipt if this very result is there already."""
+        if not self.overwrite:
+            with suppress(OSError, ValueError):
+                receipt = Receipt.model_validate_json((self.folder / RECEIPT).read_bytes())
+                is_whole = all((self.folder / name).exists() for name in receipt.files)
+                if is_whole and receipt.key == self._key():
+                    return receipt
+            if earlier := self.predictor.result_type.found_in(self.folder):
+                raise taken(earlier[0])
+        return open_board(self.inputs, self.predictor.record)
+
+    def finish(self, board: Board | Receipt) -> Receipt:
+        if isinstance(board, Receipt):
+            return board
+        result = self.predictor.answer(board)
+        result.save(self.folder, self.overwrite)
+        receipt = Receipt(
+            key=self._key(),
+            run=self.predictor.record.identity,
+            classes=self.predictor.classes,
+            inputs={key: str(path) for key, path in self.inputs.items()},
+            homographies={name: h.tolist() for name, h in board.scene.homographies.items()},
+            files=[path.name for path in result.found_in(self.folder)],
+            summary=[dict(row) for row in result.summary()],
+        )
+        write_text(self.folder / RECEIPT, receipt.model_dump_json(indent=1))
+        return receipt
+
+    def _key(self) -> str:
+        stamps = {
+            key: [
+                stamp_of(file) for file in ((path,) if path.suffix == ".json" else files_of(path))
+            ]
+            for key, path in sorted(self.inputs.items())
+        }
+        predictor = self.predictor
+        return digest(predictor.record, asdict(predictor.options), stamps)
+
+
+def _opened_ahead(jobs: Sequence[_Job]) -> Iterator[tuple[_Job, Future[Board | Receipt]]]:
+    """Decode and align the next board while this one is in the network."""
+    with threads(1) as pool:
+        opening = pool.submit(jobs[0].open)
+        for job, following in zip(jobs, [*jobs[1:], None], strict=True):
+            current, opening = opening, pool.submit(following.open) if following else opening
+            yield job, current
+
+
+def _check_free(predictor: Predictor, out: Path, is_single: bool) -> None:
+    """The summary is rewritten, so it must be one that an earlier call of this kind wrote."""
+    earlier = predictor.result_type.found_in(out)
+    is_ours = any(out.glob(RECEIPT if is_single else f"*/{RECEIPT}"))
+    if (out / SUMMARY).exists() and not is_ours:
+        raise taken(out / SUMMARY)
+    if earlier and not is_single:
+        raise taken(earlier[0])
+
+
+def _write_summary(done: Predictions) -> None:
+    """Of every board in the folder, so that those of an earlier call stay listed."""
+    receipts = {
+        path.parent.name: Receipt.model_validate_json(path.read_bytes())
+        for path in sorted(done.out.glob(f"*/{RECEIPT}"))
+        if path.parent.name not in done.boards and not (done.out / RECEIPT).exists()
+    } | done.boards
+    rows = [{"board": name, **row} for name, own in receipts.items() for row in own.summary]
+    if rows:
+        with atomic(done.out / SUMMARY) as partial:
+            write_table(partial, list(rows[0]), (row.values() for row in rows))

@@ -1,0 +1,73 @@
+"""What every task's result offers, and how one is put into a folder whole or not at all."""
+
+import csv
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, ClassVar
+
+from fusion.io.spreadsheets import as_text
+from registry import FusionError
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What is wanted beyond the usual. docs/predict.md describes each."""
+
+    flip: bool = False
+    probabilities: bool = False
+    photo_labels: bool = False
+    envi: bool = False
+    pixel_size_mm: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.pixel_size_mm is not None and not 0 < self.pixel_size_mm < float("inf"):
+            raise FusionError(f"The pixel size is {self.pixel_size_mm} mm. It must be above 0.")
+
+
+class Result:
+    """One board's answer. A task's subclass is built from (board, strips, record, options)."""
+
+    files: ClassVar[tuple[str, ...]]
+    """Patterns of every file that it may write."""
+
+    def summary(self) -> list[Row]:
+        """A few rows of plain values that describe the board."""
+        raise NotImplementedError
+
+    def write(self, folder: Path) -> None:
+        raise NotImplementedError
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Write the result's files. They appear together once all are complete."""
+        folder = Path(folder)
+        earlier = self.found_in(folder)
+        if earlier and not overwrite:
+            raise taken(earlier[0])
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".partial-", dir=folder) as partial:
+            self.write(Path(partial))
+            for path in earlier:
+                path.unlink()
+            for path in Path(partial).iterdir():
+                path.replace(folder / path.name)
+
+    @classmethod
+    def found_in(cls, folder: Path) -> list[Path]:
+        if folder.exists() and not folder.is_dir():
+            raise FusionError(f"{folder} is a file. Give --out a folder.")
+        return [path for pattern in cls.files for path in sorted(folder.glob(pattern))]
+
+
+def taken(path: Path) -> FusionError:
+    return FusionError(f"{path} holds another result. Choose another --out, or add --overwrite.")
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        table = csv.writer(file)
+        table.writerow(columns)
+        table.writerows(map(as_text, row) for row in rows)

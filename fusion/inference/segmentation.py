@@ -1,0 +1,135 @@
+"""What a segmentation run says of one board: labels, components, and the files that hold them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import fields
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from fusion.align.warp import warp_labels
+from fusion.inference.board import Board
+from fusion.inference.components import Component, find_components
+from fusion.inference.painting import background_of, painted, palette
+from fusion.inference.results import Options, Result, Row, write_table
+from fusion.inference.run import Record
+from fusion.inference.tiling import Strip
+from fusion.io.envi import write_envi
+from fusion.store.parallel import in_parallel
+from fusion.tasks.segment import Segment
+from registry import UNLABELLED
+
+
+class Segmentation(Result):
+    """`labels` are uint8 indices into `classes`, and 255 where a camera saw nothing.
+
+    `confidence` is the probability of each pixel's label. `probabilities`, if asked for, is
+    (rows, columns, classes). Both are 0 where there is no label.
+    """
+
+    files = (
+        *("labels.png", "overlay.png", "components.csv"),
+        *("probabilities.npy", "labels_on_*.png", "classification.hdr", "classification.img"),
+    )
+
+    def __init__(
+        self, board: Board, strips: Iterable[Strip], record: Record, options: Options
+    ) -> None:
+        self.classes = record.classes
+        self.pixel_area_mm2 = _pixel_area(record, options)
+        self._board, self._options = board, options
+
+        shape, task = board.scene.shape, Segment(record.classes)
+        self.labels = np.empty(shape, np.uint8)
+        self.confidence = np.empty(shape, np.float32)
+        self.probabilities = None
+        if options.probabilities:
+            self.probabilities = np.empty((*shape, len(self.classes)), np.float32)
+
+        rows = slice(0, 0)
+        for strip in strips:
+            rows = slice(rows.stop, rows.stop + len(strip.valid))
+            self.labels[rows] = task.decide(strip.logits, strip.valid)
+            shares = strip.logits.softmax(0)
+            np.multiply(shares.amax(0).cpu().numpy(), strip.valid, out=self.confidence[rows])
+            if self.probabilities is not None:
+                by_pixel = shares.permute(1, 2, 0).cpu().numpy()
+                np.multiply(by_pixel, strip.valid[..., None], out=self.probabilities[rows])
+
+    @cached_property
+    def components(self) -> list[Component]:
+        background = background_of(self.classes)
+        names = {label: name for label, name in enumerate(self.classes) if label != background}
+        return find_components(self.labels, self.confidence, names, self.pixel_area_mm2)
+
+    def summary(self) -> list[Row]:
+        """For each class, its components and its share of the pixels that were seen."""
+        counts = Counter(component.label for component in self.components)
+        areas = [int(np.count_nonzero(self.labels == label)) for label in range(len(self.classes))]
+        background, seen = background_of(self.classes), max(sum(areas), 1)
+        return [
+            {
+                "class": name,
+                "count": None if label == background else counts[name],
+                "area_px": area,
+                "area_mm2": self.pixel_area_mm2 and round(area * self.pixel_area_mm2, 6),
+                "area_share": round(area / seen, 6),
+            }
+            for label, (name, area) in enumerate(zip(self.classes, areas, strict=True))
+        ]
+
+    def labels_on(self, modality: str) -> np.ndarray:
+        """The labels on a modality's own grid, with 255 beyond the frame."""
+        scene = self._board.scene
+        to_own = np.linalg.inv(scene.homographies[modality])
+        return warp_labels(self.labels, to_own, scene.rasters[modality].shape, UNLABELLED)
+
+    def overlay(self) -> np.ndarray:
+        return painted(self._board.picture(), self.labels, background_of(self.classes))
+
+    def write(self, folder: Path) -> None:
+        writers = [self._write_overlay, self._write_components, self._write_labels]
+        in_parallel(lambda write: write(folder), writers)
+
+    def _write_overlay(self, folder: Path) -> None:
+        _write_png(folder / "overlay.png", cv2.cvtColor(self.overlay(), cv2.COLOR_RGB2BGR))
+
+    def _write_components(self, folder: Path) -> None:
+        names = [field.name for field in fields(Component)]
+        rows = map(attrgetter(*names), self.components)
+        write_table(folder / "components.csv", ["class", *names[1:]], rows)
+
+    def _write_labels(self, folder: Path) -> None:
+        _write_png(folder / "labels.png", self.labels)
+        if self.probabilities is not None:
+            np.save(folder / "probabilities.npy", self.probabilities)
+        if self._options.photo_labels:
+            for name, raster in self._board.scene.rasters.items():
+                if raster.raw.is_picture:
+                    _write_png(folder / f"labels_on_{name}.png", self.labels_on(name))
+        if self._options.envi:
+            header = {
+                "file type": "ENVI Classification",
+                "classes": len(self.classes),
+                "class names": self.classes,
+                "class lookup": palette()[: len(self.classes)].ravel(),
+                "data ignore value": UNLABELLED,
+            }
+            write_envi(folder / "classification.img", self.labels, None, "bsq", header)
+
+
+def _pixel_area(record: Record, options: Options) -> float | None:
+    """In mm². The size is that of a frame pixel, and a run may work on a finer grid."""
+    preparation = record.preparation
+    side = options.pixel_size_mm or preparation.pixel_size_mm
+    across, down = preparation.modalities[record.recipe.data.grid or preparation.frame].ratio
+    return side and side**2 / (across * down)
+
+
+def _write_png(path: Path, pixels: np.ndarray) -> None:
+    import imagecodecs
+
+    path.write_bytes(imagecodecs.png_encode(pixels, level=1))

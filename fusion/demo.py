@@ -22,10 +22,13 @@ SMALL_MODEL = {
     "model.fusion": "sum",
     "model.decoder": "unet",
     "model.widths": [16, 16, 16],
-    "train.steps": 100,
+    "train.steps": 120,
     "train.batch": 8,
     "train.crop": 24,
-    "train.rate": 0.02,
+    "train.rate": 0.01,
+    "train.validate_every": 20,
+    "train.loss": {"name": "cross_entropy", "weights": [0.3, 1, 1, 1]},
+    "train.precision": 32,
     "train.augment": "flip",
 }
 """Nine runs of this take well under a minute on a laptop, and it needs no pretrained weights."""

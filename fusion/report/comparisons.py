@@ -48,7 +48,7 @@ def _compare(
     first: VariantResult, second: VariantResult, results: Results, grid: str | None, count: int
 ) -> Comparison:
     ours, theirs = (v.against_labels(grid) if grid else v.by_seed for v in (first, second))
-    boards, score = first.boards, results.task.resampled
+    boards, score = list(first.board_scores), results.task.resampled
 
     def differences(counts: np.ndarray) -> np.ndarray:
         return np.array(

@@ -44,7 +44,7 @@ class Table:
             return f"{cell:z.{self.decimals}f}".replace("-", "−")
         return "–" if cell is None else f"{cell:,}" if isinstance(cell, int) else cell
 
-    def flat(self) -> list[list[str | int | float | None]]:
+    def flat(self) -> list[list]:
         """The header and the rows, with each spread as two columns."""
         columns: list[list] = []
         for index, name in enumerate(self.header):

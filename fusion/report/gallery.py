@@ -16,7 +16,8 @@ from PIL import Image
 
 from fusion.data.selection import Selection
 from fusion.inference.labeller import Labeller
-from fusion.inference.painting import background_of, painted
+from fusion.inference.painting import painted
+from fusion.io.labels import background_of
 from fusion.io.outputs import atomic, write_json
 from fusion.report.manifest import CACHE
 from fusion.report.results import Results, RunResult, VariantResult
@@ -57,7 +58,7 @@ def make_gallery(
     variants = [results.variants[name] for name in names]
     if not variants:
         return Gallery([], {}, [])
-    scores = {variant.name: _board_scores(variant) for variant in variants}
+    scores = {variant.name: variant.board_scores for variant in variants}
     chosen = _extremes(scores)
     studio = _Studio(results, data)
 
@@ -68,17 +69,12 @@ def make_gallery(
     boards = []
     for board, standing in chosen.items():
         shown = [variant for variant in variants if board in scores[variant.name]]
+        files: list[tuple[str, float | None, Path]]
         files = [("truth", None, studio.file(shown[0], board, "truth"))]
         files += [(v.name, scores[v.name][board], studio.file(v, board, "found")) for v in shown]
         panels = [Panel(title, s, file.read_bytes()) for title, s, file in files if file.exists()]
         boards += [BoardPanels(board, standing, panels)] if panels else []
     return Gallery(boards, speeds, list(dict.fromkeys(studio.problems)))
-
-
-def _board_scores(variant: VariantResult) -> dict[str, float]:
-    scores, once = next(iter(variant.by_seed.values())), np.ones((1, 1))
-    found = {b: float(variant.task.resampled(scores, [b], once)[0]) for b in variant.boards}
-    return {board: score for board, score in found.items() if np.isfinite(score)}
 
 
 def _extremes(scores: Mapping[str, Mapping[str, float]]) -> dict[str, str]:
@@ -112,10 +108,11 @@ class _Studio:
             for board in [b for b in boards if not self.file(variant, b, "found").exists()]:
                 labeller, selection = self._open(_tested_on(variant, board))
                 picture = board_picture(selection, board, PICTURE_SIDE)
+                grey = np.array(Image.fromarray(picture).convert("L").convert("RGB"))
                 found = labeller.labels(selection.view(board))
                 for kind, labels in (("truth", selection.labels(board)), ("found", found)):
                     with atomic(self.file(variant, board, kind)) as path:
-                        Image.fromarray(painted(picture, labels, background)).save(path, quality=85)
+                        Image.fromarray(painted(grey, labels, background)).save(path, quality=85)
         except FusionError as error:
             self.problems.append(str(error))
 

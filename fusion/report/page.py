@@ -10,8 +10,9 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from fusion.inference.painting import background_of, colour_of
+from fusion.inference.painting import colour_of
 from fusion.inference.run import HISTORY, Run
+from fusion.io.labels import background_of
 from fusion.report import plots, tables
 from fusion.report.formats import FORMATS, Table
 from fusion.report.gallery import Gallery

@@ -66,7 +66,7 @@ def intervals(comparisons: Sequence[Comparison], metric: str) -> Plot:
         if own.interval:
             axes.plot(own.interval, [row, row], color=colour, linewidth=7, alpha=0.3)
         axes.plot(own.by_seed, [row] * len(own.by_seed), "|", color=colour, markersize=11)
-        axes.plot([own.difference], [row], "o", color=colour)
+        axes.plot(np.mean(own.by_seed), row, "o", color=colour)
         label = f"{own.variant} − {own.baseline}"
         box = {"color": "white", "pad": 1}
         axes.text(0, row - 0.27, _short(label, 52), transform=axes.get_yaxis_transform(), bbox=box)

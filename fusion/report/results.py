@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from fusion.inference.run import Evaluation, Run
 from fusion.report.manifest import Entry, Manifest, finished_run, read_manifest
 from fusion.tasks.scores import SegmentScores
@@ -54,6 +56,13 @@ class VariantResult:
     @cached_property
     def boards(self) -> list[str]:
         return list(next(iter(self.by_seed.values())).per_board)
+
+    @cached_property
+    def board_scores(self) -> dict[str, float]:
+        """With the first seed. A board without labels has none, and is no evidence either."""
+        scores, once = next(iter(self.by_seed.values())), np.ones((1, 1))
+        found = {b: float(self.task.resampled(scores, [b], once)[0]) for b in self.boards}
+        return {board: score for board, score in found.items() if np.isfinite(score)}
 
     def against_labels(self, grid: str | None) -> dict[int, SegmentScores]:
         """For each seed, the test scores pooled over its folds."""

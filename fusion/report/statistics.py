@@ -9,13 +9,14 @@ from scipy.special import stdtrit
 
 ERROR_RATE = 0.05
 """The chance of any wrong verdict in a study where no variant truly differs."""
-DRAWS = 2000
+MAX_RESAMPLES = 500
+"""Beyond this many boards, several are left out at a time."""
 MIN_SEEDS = 3
 MIN_BOARDS = 8
 
 Verdict = Literal["better", "worse", "not distinguishable", "no verdict"]
 Differences = Callable[[np.ndarray], np.ndarray]
-"""From (draws, boards) counts to the (seeds, draws) differences in score between two variants."""
+"""From (resamples, boards) counts to the (seeds, resamples) differences between two variants."""
 
 
 @dataclass(frozen=True)
@@ -30,27 +31,34 @@ class Estimate:
 def estimate(differences: Differences, groups: Sequence[str], comparisons: int = 1) -> Estimate:
     """The mean paired difference. `groups` has, for each test board, the physical board it shows.
 
-    Boards are resampled whole. The seeds' share needs no draws, as the variance of their resampled
-    mean is known. Each share gets the t quantile of its own sample size, which a percentile
-    interval ignores: with three seeds that one is wrong several times too often.
+    A jackknife resamples both, leaving out each board and each seed in turn. Each share of the
+    variance gets the t quantile of its own sample size. A percentile bootstrap has no such
+    allowance, and is wrong too often with three seeds or when a few large boards decide the score.
     """
     names, group_of = np.unique(groups, return_inverse=True)
     by_seed = differences(np.ones((1, len(groups))))[:, 0]
-    mean, seeds, boards = float(by_seed.mean()), len(by_seed), len(names)
-    if reason := _too_few(seeds, boards):
+    mean, seeds = float(by_seed.mean()), len(by_seed)
+    if reason := _too_few(seeds, len(names)):
         return Estimate(mean, by_seed.tolist(), None, "no verdict", reason)
 
-    counts = np.random.default_rng(0).multinomial(boards, np.full(boards, 1 / boards), DRAWS)
-    from_boards = np.nanvar(differences(counts[:, group_of]).mean(0)) * boards / (boards - 1)
+    from_boards, freedom = _board_variance(differences, group_of % MAX_RESAMPLES)
     from_seeds = by_seed.var(ddof=1) / seeds
-
-    level = 1 - ERROR_RATE / comparisons / 2
-    quantiles = stdtrit([boards - 1, seeds - 1], level)
+    quantiles = stdtrit([freedom, seeds - 1], 1 - ERROR_RATE / comparisons / 2)
     reach = float(np.sqrt(quantiles**2 @ [from_boards, from_seeds]))
     verdict: Verdict = (
         "better" if mean > reach else "worse" if mean < -reach else "not distinguishable"
     )
     return Estimate(mean, by_seed.tolist(), (mean - reach, mean + reach), verdict)
+
+
+def _board_variance(differences: Differences, group_of: np.ndarray) -> tuple[float, float]:
+    """The variance and its degrees of freedom, which are few if a few boards make most of it."""
+    count = group_of.max() + 1
+    kept = np.arange(count)[:, None] != group_of
+    without = differences(kept.astype(float)).mean(0)
+    squares = np.nan_to_num(without - np.nanmean(without)) ** 2
+    freedom = 2 * squares.sum() ** 2 / (squares**2).sum() if squares.any() else np.inf
+    return squares.sum() * (count - 1) / count, min(freedom, count - 1)
 
 
 def _too_few(seeds: int, boards: int) -> str | None:

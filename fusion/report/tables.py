@@ -13,13 +13,13 @@ METRIC_NAMES = {"iou": "IoU", "f1": "F1", "macro_f1": "macro F1"}
 
 def run_table(results: Results) -> Table:
     """results.csv: a row for each finished run."""
-    task, records = results.task, []
+    task, records = results.task, list[dict[str, Cell]]()
     for result in results.runs:
         entry, outcome = result.entry, result.run.outcome
         record: dict[str, Cell] = {"variant": entry.variant, "seed": entry.seed}
         record |= {} if entry.fold is None else {"fold": entry.fold}
         record |= task.figures(result.test)
-        record[f"val_{task.headline}"] = result.val and getattr(result.val, task.headline)
+        record[f"val_{task.headline}"] = getattr(result.val, task.headline, None)
         for grid, scores in result.test.other_labels.items():
             record[f"{task.headline}_labels_{grid}"] = getattr(scores, task.headline)
         for metric, by_class in task.class_figures(result.test).items():

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from fusion.recipe.schema import Names, Section
 from fusion.report.manifest import Published
@@ -18,13 +25,13 @@ class SlurmConfig(Section):
 
     minutes: PositiveInt = 240
     cpus: PositiveInt = 4
-    gpus: int = Field(0, ge=0)
+    gpus: NonNegativeInt = 0
     memory_gb: PositiveInt | None = None
     partition: Word | None = None
     account: Word | None = None
     qos: Word | None = None
     constraint: Word | None = None
-    requeues: int = Field(10, ge=0)
+    requeues: NonNegativeInt = 10
 
 
 class VariantConfig(Section):

@@ -1,7 +1,8 @@
 """Give each cell of a study its recipe, and say which are compared with which."""
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from fusion.io.console import note
@@ -14,6 +15,10 @@ from fusion.study.loading import Settings
 from fusion.study.modalities import fitted, meant_by, modality_in, renamed, restricted
 from fusion.study.schema import Study
 from registry import FusionError, unknown
+
+OPTION = re.compile(r"(model\.(encoders\.[^.]+|fusion|decoder|network)|train\.loss)\.(?!name$).+")
+"""The dotted key of a plug-in's option."""
+SHARED = "The study's settings"
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,8 @@ def variants_of(study: Study, layers: Sequence[Settings], store: Store) -> list[
     shared = [renamed(settings, store) for settings in layers]
     names = {config.base or study.base for config in study.variants.values()} or {study.base}
     bases = {name: fitted(load_recipe(name), store) for name in names}
-    everywhere = {modality for base in bases.values() for modality in base.model.encoders}
-    bases = {name: _with_shared(base, shared, everywhere) for name, base in bases.items()}
+    for settings in shared:
+        bases = _with_shared(bases, settings)
 
     cells = cells_of(study, bases.get(study.base) or bases[min(bases)], store)
     baselines = _baselines(study, cells)
@@ -69,13 +74,21 @@ def variants_of(study: Study, layers: Sequence[Settings], store: Store) -> list[
     return [replace(v, against=tuple(n for n in v.against if n in kept)) for v in variants]
 
 
-def _with_shared(recipe: Recipe, shared: Sequence[Settings], everywhere: set[str]) -> Recipe:
-    """A setting for a modality is not for the bases that do without it."""
-    absent = everywhere - recipe.model.encoders.keys()
-    for settings in shared:
-        own = {key: value for key, value in settings.items() if modality_in(key) not in absent}
-        recipe = changed(recipe, own, "The study's settings")
-    return recipe
+def _with_shared(bases: dict[str, Recipe], settings: Settings) -> dict[str, Recipe]:
+    """A setting is not for a base that lacks its modality or option, as long as another has it."""
+    everywhere = {modality for base in bases.values() for modality in base.model.encoders}
+    options = {key: value for key, value in settings.items() if OPTION.fullmatch(key)}
+    rest = {key: value for key, value in settings.items() if key not in options}
+
+    result = {}
+    for name, base in bases.items():
+        absent = everywhere - base.model.encoders.keys()
+        own = {key: value for key, value in rest.items() if modality_in(key) not in absent}
+        result[name] = changed(base, own, SHARED)
+    for key, value in options.items():
+        takers = {n: new for n, base in result.items() if (new := _if_taken(base, key, value))}
+        result |= takers or {n: changed(base, {key: value}, SHARED) for n, base in result.items()}
+    return result
 
 
 def _recipe(cell: Cell, base: Recipe, overrides: Settings, store: Store) -> Recipe | None:
@@ -84,18 +97,21 @@ def _recipe(cell: Cell, base: Recipe, overrides: Settings, store: Store) -> Reci
 
     # An option that the user gave a plug-in also reaches another in its place that takes it.
     for key, value in overrides.items():
-        if any(key.startswith(f"{own}.") for own in settings) and not key.endswith(".name"):
-            with suppress(FusionError):
-                recipe = _checked(changed(recipe, {key: value}, "Overrides"))
+        if OPTION.fullmatch(key) and any(key.startswith(f"{own}.") for own in settings):
+            recipe = _if_taken(recipe, key, value) or recipe
 
     meanings = [meant_by(name, store) for name in cell.inputs]
     inputs = [own for names in meanings for own in names] or list(recipe.model.encoders)
     return restricted(recipe, inputs) if inputs and all(meanings) else None
 
 
-def _checked(recipe: Recipe) -> Recipe:
-    for plugin, spec in plugins_of(recipe):
-        plugin.checked(spec.options)
+def _if_taken(recipe: Recipe, option: str, value: object) -> Recipe | None:
+    try:
+        recipe = changed(recipe, {option: value}, SHARED)
+        for plugin, spec in plugins_of(recipe):
+            plugin.checked(spec.options)
+    except FusionError:
+        return None
     return recipe
 
 

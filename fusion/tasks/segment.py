@@ -58,19 +58,16 @@ class Segment:
             raise FusionError(f"The boards {', '.join(per_board)} have no labelled pixel to score.")
         return segment_scores(per_board, self.classes)
 
-    def pooled(
-        self, parts: Sequence[SegmentScores], boards: Sequence[str] | None = None
-    ) -> SegmentScores:
-        """One score from those of separate boards, as of several folds, or from some of them."""
-        found = {board: matrix for part in parts for board, matrix in part.per_board.items()}
-        return self.score({board: np.array(found[board]) for board in boards or found})
+    def pooled(self, parts: Sequence[SegmentScores]) -> SegmentScores:
+        """One score from those of separate boards, as of several folds."""
+        return self.score({b: np.array(m) for part in parts for b, m in part.per_board.items()})
 
     def resampled(
         self, scores: SegmentScores, boards: Sequence[str], counts: np.ndarray
     ) -> np.ndarray:
         """The headline score for each row of `counts`, which says how often each board counts."""
         matrices = np.array([scores.per_board[board] for board in boards], float)
-        with warnings.catch_warnings(action="ignore"):  # A draw without labels is NaN.
+        with warnings.catch_warnings(action="ignore"):  # A resample without labels is NaN.
             return mean_iou(np.tensordot(counts, matrices, 1))
 
     def figures(self, scores: SegmentScores) -> dict[str, float | None]:

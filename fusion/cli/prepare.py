@@ -8,7 +8,11 @@ import typer
 
 def prepare(
     source: Annotated[
-        Path, typer.Argument(help="A dataset.yaml or its folder, or PCB-Vision's folder or zip.")
+        Path,
+        typer.Argument(
+            help="A dataset.yaml or its folder, PCB-Vision's folder or zip, "
+            "or the folder of DeepPCB or of a YOLO, Pascal VOC or COCO dataset."
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The store to write, such as boards.h5.")],
     skip_unaligned: Annotated[

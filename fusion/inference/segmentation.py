@@ -13,11 +13,12 @@ import numpy as np
 from fusion.align.warp import warp_labels
 from fusion.inference.board import Board
 from fusion.inference.components import Component, find_components
-from fusion.inference.painting import background_of, painted, palette
+from fusion.inference.painting import painted, palette
 from fusion.inference.results import Options, Result, Row, write_table
 from fusion.inference.run import Record
 from fusion.inference.tiling import Strip
 from fusion.io.envi import write_envi
+from fusion.io.labels import background_of
 from fusion.store.parallel import in_parallel
 from fusion.tasks.segment import Segment
 from registry import UNLABELLED

@@ -21,6 +21,12 @@ class Coding:
     colours: Mapping[Colour, int]
 
 
+def background_of(classes: tuple[str, ...]) -> int | None:
+    """The class that means "no component": the first, if its name says so."""
+    names = ("background", "other", "others", "none", "board", "belt", "bg", "unlabelled")
+    return 0 if classes[0].lower().strip("_") in names else None
+
+
 def read_labels(path: Location, coding: Coding) -> np.ndarray:
     """uint8 labels of (rows, columns). A value that the coding lacks is an error."""
     raw = _read_mask(path)

@@ -9,7 +9,7 @@ import numpy as np
 from fusion.io.labels import read_board_mask, read_labels
 from fusion.store.alignment_page import Pair
 from fusion.store.container import Slot
-from fusion.store.journal import digest
+from fusion.store.journal import digest, digest_array
 from fusion.store.layers import Layer, is_on_grid
 from fusion.store.manifest import VERSION, BoardRecord, Manifest, Placement, group_path
 from fusion.store.plan import Plan
@@ -67,6 +67,10 @@ def unaligned_pieces(plan: Plan) -> Iterator[Piece]:
             read = partial(read_board_mask, found.board.masks[grid])
             slots = {"values": Slot(mask.shape, "bool")}
             yield Piece(group_path(index, "mask", grid), mask.fingerprint, slots, read)
+        for grid, boxes in found.boxes.items():
+            if len(rows := boxes.rows()):  # HDF5 gives an empty array no place in the file.
+                slots = {"values": Slot(rows.shape, "float32")}
+                yield Piece(group_path(index, "boxes", grid), digest_array(rows), slots, boxes.rows)
 
 
 def _add_aligned(
@@ -122,14 +126,20 @@ def make_manifest(plan: Plan, pairs: Sequence[Pair]) -> Manifest:
         ),
         label_sets=dict(dataset.label_sets),
         split_sets=plan.split_sets,
-        boards=tuple(_board_record(found, placements[found.board.id]) for found in plan.boards),
+        boards=tuple(
+            _board_record(found, placements[found.board.id], len(dataset.classes))
+            for found in plan.boards
+        ),
     )
 
 
-def _board_record(found: Surveyed, placements: dict[str, Placement]) -> BoardRecord:
+def _board_record(found: Surveyed, placements: dict[str, Placement], classes: int) -> BoardRecord:
     class_pixels: dict[str, dict[str, tuple[int, ...]]] = {}
     for (label_set, grid), facts in found.labels.items():
         class_pixels.setdefault(label_set, {})[grid] = facts.counts
+    for grid, boxes in found.boxes.items():
+        areas = np.bincount(boxes.labels, np.ceil(boxes.areas), classes)[:classes]
+        class_pixels["default"] = {grid: tuple(areas.astype(int).tolist())}
     return BoardRecord(
         id=found.board.id,
         group=found.board.group,
@@ -138,4 +148,5 @@ def _board_record(found: Surveyed, placements: dict[str, Placement]) -> BoardRec
         placements=placements,
         class_pixels=class_pixels,
         masks=tuple(found.masks),
+        boxes=next(map(len, found.boxes.values()), None),
     )

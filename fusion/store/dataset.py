@@ -1,11 +1,12 @@
 """A dataset as a source reader describes it: where its files are, before any is opened."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fusion.align.result import Alignment
+from fusion.io.annotations import Annotation
 from fusion.io.labels import Coding
 from fusion.io.locations import Location
 from fusion.io.raw import Reading
@@ -39,6 +40,14 @@ class Capture:
 
 
 @dataclass(frozen=True)
+class Drawing:
+    """A board's boxes, and the modality that they are drawn on."""
+
+    grid: str
+    read: Callable[[], Annotation]
+
+
+@dataclass(frozen=True)
 class Board:
     id: str
     group: str
@@ -48,6 +57,8 @@ class Board:
     masks: Mapping[str, Location] = field(default_factory=dict)
     alignments: Mapping[str, Alignment] = field(default_factory=dict)
     """Those that the user gave, by modality."""
+    boxes: Drawing | None = None
+    """In place of `labels`."""
 
 
 @dataclass(frozen=True)

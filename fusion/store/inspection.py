@@ -150,8 +150,8 @@ def _plot_classes(
 ) -> dict[str, tuple[float, ...]]:
     treatments = manifest.preparation.modalities
     name = max(treatments, key=lambda n: (treatments[n].channels, n == manifest.preparation.frame))
-    if not any(board.class_pixels for board in manifest.boards):
-        raise FusionError("There are no labels, so there are no classes' spectra to plot.")
+    if manifest.has_boxes or not any(board.class_pixels for board in manifest.boards):
+        raise FusionError("There are no masks, so there are no classes' spectra to plot.")
 
     boards = _stored(source, name) if isinstance(source, Store) else _unprepared(source, name)
     means = mean_spectra(boards, len(manifest.classes))

@@ -39,8 +39,13 @@ class BoardRecord(Record):
     placements: dict[str, Placement]
     """For every modality but the frame."""
     class_pixels: dict[str, dict[str, tuple[int, ...]]]
-    """By label set and by the modality that the labels are drawn on. Empty if unlabelled."""
+    """By label set and by the modality that the labels are drawn on. Empty if unlabelled.
+
+    Of boxes, their summed area.
+    """
     masks: tuple[str, ...]
+    boxes: int | None = None
+    """How many boxes it has, if it is labelled with boxes."""
 
     @property
     def aligned(self) -> bool:
@@ -55,6 +60,10 @@ class Manifest(Record):
     label_sets: dict[str, tuple[str, ...]]
     split_sets: dict[str, dict[str, tuple[str, ...]]]
     boards: tuple[BoardRecord, ...]
+
+    @property
+    def has_boxes(self) -> bool:
+        return any(board.boxes is not None for board in self.boards)
 
 
 def group_path(index: int, *parts: str) -> str:

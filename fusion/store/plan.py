@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from fusion.io.raster import Raster
 from fusion.store.bands import with_bands
 from fusion.store.dataset import Dataset, Split, refuse
@@ -50,9 +48,9 @@ def make_plan(dataset: Dataset, journal: Journal) -> Plan:
 
     groups = {board.id: board.group for board in dataset.boards}
     pixels = {
-        found.board.id: np.array(next(iter(found.labels.values())).counts)
+        found.board.id: counts
         for found in boards
-        if found.labels
+        if (counts := found.class_counts(len(dataset.classes))) is not None
     }
     return Plan(
         dataset=dataset,

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from fusion.align.warp import warp_labels
+from fusion.io.boxes import Boxes, boxes_of_mask
+from fusion.io.labels import background_of
 from fusion.store.container import Container
 from fusion.store.manifest import BoardRecord, group_path
 from fusion.store.scene import UNLABELLED, Window
@@ -59,6 +61,10 @@ class Store:
 
         self.fingerprint = manifest.fingerprint
         self.classes = manifest.classes
+        self.has_boxes = manifest.has_boxes
+        is_background = not self.has_boxes and self.classes and background_of(self.classes) == 0
+        self.box_classes = self.classes[1:] if is_background else self.classes
+        """What the labels of `boxes` stand for: the classes, less a mask's background."""
         self.simulated = manifest.simulated
         self.preparation = manifest.preparation
         self.frame = manifest.preparation.frame
@@ -130,13 +136,34 @@ class Store:
         drawn_on: str | None = None,
     ) -> np.ndarray:
         """Read-only uint8 labels: those drawn on `grid`, or else another grid's, warped."""
-        if not self.record(board).class_pixels:
-            raise FusionError(f"Board {board} of {self.path} has no labels.")
-        label_set = _chosen("label set", label_set, self.label_sets)
-        grid, grids = self._grid(grid), self.label_grids(label_set)
-        source = _chosen("grid with labels", drawn_on or self._nearest(grid, grids), grids)
+        if self.has_boxes:
+            raise FusionError(
+                f"{self.path} is labelled with boxes, and this needs masks. "
+                "Choose a recipe for boxes, such as `detect`."
+            )
+        label_set, source = self._drawn(board, label_set, grid, drawn_on)
         labels = self._container.array(self._path(board, "labels", label_set, source, "values"))
-        return self._moved(labels, board, source, grid, UNLABELLED)
+        return self._moved(labels, board, source, self._grid(grid), UNLABELLED)
+
+    def boxes(
+        self,
+        board: str,
+        label_set: str | None = None,
+        grid: str | None = None,
+        drawn_on: str | None = None,
+    ) -> Boxes:
+        """The boxes on `grid`, labelled by `box_classes`. Masks give one for each component."""
+        if not self.has_boxes:
+            values = range(len(self.classes) - len(self.box_classes), len(self.classes))
+            return boxes_of_mask(self.labels(board, label_set, grid, drawn_on), values)
+
+        _, source = self._drawn(board, label_set, grid, drawn_on)
+        record, grid = self.record(board), self._grid(grid)
+        path = self._path(board, "boxes", source, "values")
+        boxes = Boxes.from_rows(self._container.array(path) if record.boxes else [])
+        if source != grid:
+            boxes = boxes.moved(self._between(board, source, grid)).clipped(record.shapes[grid])
+        return boxes[boxes.areas > 0]
 
     def board_mask(self, board: str, grid: str | None = None) -> np.ndarray | None:
         """True on the board and false on the background, or None if the dataset has no masks."""
@@ -171,13 +198,27 @@ class Store:
     def _grid(self, name: str | None) -> str:
         return _chosen("modality", name or self.frame, tuple(self.modalities))
 
+    def _drawn(
+        self, board: str, label_set: str | None, grid: str | None, drawn_on: str | None
+    ) -> tuple[str, str]:
+        """The label set that is meant, and the grid whose labels serve for `grid`."""
+        if not self.record(board).class_pixels:
+            raise FusionError(f"Board {board} of {self.path} has no labels.")
+        label_set = _chosen("label set", label_set, self.label_sets)
+        grids = self.label_grids(label_set)
+        source = drawn_on or self._nearest(self._grid(grid), grids)
+        return label_set, _chosen("grid with labels", source, grids)
+
+    def _between(self, board: str, source: str, grid: str) -> np.ndarray:
+        return np.linalg.inv(self.homography(board, grid)) @ self.homography(board, source)
+
     def _nearest(self, grid: str, grids: tuple[str, ...]) -> str:
         return next(name for name in (grid, self.frame, *grids) if name in grids)
 
     def _moved(self, mask: np.ndarray, board: str, source: str, grid: str, fill: int) -> np.ndarray:
         if source == grid:
             return mask
-        homography = np.linalg.inv(self.homography(board, grid)) @ self.homography(board, source)
+        homography = self._between(board, source, grid)
         return warp_labels(mask, homography, self.record(board).shapes[grid], fill)
 
     def _require_aligned(self, record: BoardRecord) -> None:

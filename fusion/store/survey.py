@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from fusion.io.arrays import UnknownBandAxis
+from fusion.io.boxes import Boxes
 from fusion.io.calibration import reference_files
 from fusion.io.formats import files_of
 from fusion.io.labels import read_board_mask, read_labels
@@ -56,7 +57,15 @@ class Surveyed:
     captures: dict[str, CaptureFacts] = field(default_factory=dict)
     labels: dict[tuple[str, str], MaskFacts] = field(default_factory=dict)
     masks: dict[str, MaskFacts] = field(default_factory=dict)
+    boxes: dict[str, Boxes] = field(default_factory=dict)
+    """By the one modality that they are drawn on."""
     problems: list[str] = field(default_factory=list)
+
+    def class_counts(self, classes: int) -> np.ndarray | None:
+        """Boxes or else pixels of each class. None for an unlabelled board."""
+        for boxes in self.boxes.values():
+            return boxes.counts(classes)
+        return next((np.array(facts.counts) for facts in self.labels.values()), None)
 
 
 def survey(dataset: Dataset, journal: Journal) -> list[Surveyed]:
@@ -71,7 +80,7 @@ def _survey_board(dataset: Dataset, journal: Journal, board: Board) -> Surveyed:
     found = Surveyed(board)
     coding = (list(dataset.coding.values.items()), list(dataset.coding.colours.items()))
 
-    def attempt(into: dict, key: object, look: Callable[[], Record], advice: str = "") -> None:
+    def attempt(into: dict, key: object, look: Callable[[], object], advice: str = "") -> None:
         try:
             into[key] = look()
         except FusionError as error:
@@ -91,6 +100,8 @@ def _survey_board(dataset: Dataset, journal: Journal, board: Board) -> Surveyed:
     for name, capture in board.captures.items():
         drawn = next((f.shape for (_, grid), f in found.labels.items() if grid == name), None)
         attempt(found.captures, name, partial(_look_at, capture, drawn, journal))
+    if (drawing := board.boxes) and (facts := found.captures.get(drawing.grid)):
+        attempt(found.boxes, drawing.grid, lambda: drawing.read().on(facts.shape))
     found.problems.extend(_misfits(found))
     return found
 

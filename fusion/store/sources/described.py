@@ -8,12 +8,13 @@ import numpy as np
 
 from fusion.align.manual import from_matrix, from_points
 from fusion.align.result import Alignment
+from fusion.io.annotations import read_voc, read_yolo
 from fusion.io.console import note
 from fusion.io.documents import validated
 from fusion.io.formats import PICTURES
 from fusion.io.locations import Location
 from fusion.io.raw import Reading
-from fusion.store.dataset import PARTS, Board, Camera, Capture, Dataset, Split, some
+from fusion.store.dataset import PARTS, Board, Camera, Capture, Dataset, Drawing, Split, some
 from fusion.store.pairing import read_alignment
 from fusion.store.sources.patterns import ID, Finder, in_order
 from fusion.store.sources.schema import AlignmentEntry, DatasetFile, ModalityEntry, SplitEntry
@@ -35,7 +36,7 @@ class _Describer:
         self.problems: list[str] = []
         self.frame = self._modality(file.frame or self._likely_frame(), "frame")
 
-        label_sets = {"default": file.labels, **file.label_sets}
+        label_sets = {"default": file.labels or file.boxes, **file.label_sets}
         self.labels = {
             (label_set, self._modality(grid or self.frame, "labels")): pattern
             for label_set, patterns in label_sets.items()
@@ -60,7 +61,7 @@ class _Describer:
         boards = tuple(self._board(board, groups.get(board, board)) for board in ids)
         cameras = {name: self._camera(entry) for name, entry in self.file.modalities.items()}
         self.problems += self._unknown_ids(set(ids))
-        labelled = {board.id for board in boards if board.labels}
+        labelled = {board.id for board in boards if board.labels or board.boxes}
         return Dataset(
             name=self.name,
             classes=tuple(self.file.classes),
@@ -146,14 +147,23 @@ class _Describer:
 
         given = self.file.alignments.get(board, {})
         captures = self.file.modalities.items()
+        labels = {} if board in self.file.unlabelled else self._each(board, on(self.labels))
+        drawings = (self._drawing(grid, path) for (_, grid), path in labels.items())
         return Board(
             id=board,
             group=group,
             captures=self._each(board, {n: partial(self._capture, e, board) for n, e in captures}),
-            labels={} if board in self.file.unlabelled else self._each(board, on(self.labels)),
+            labels={} if self.file.boxes else labels,
+            boxes=next(drawings, None) if self.file.boxes else None,
             masks=self._each(board, on(self.masks)),
             alignments=self._each(board, {n: partial(self._given, n, e) for n, e in given.items()}),
         )
+
+    def _drawing(self, grid: str, path: Location) -> Drawing:
+        classes = list(self.file.classes)
+        if path.suffix.lower() == ".xml":
+            return Drawing(grid, lambda: read_voc(path).annotation(classes))
+        return Drawing(grid, partial(read_yolo, path, len(classes)))
 
     def _each(self, board: str, finders: dict[Any, Callable[[], Found]]) -> dict[Any, Found]:
         found = {}

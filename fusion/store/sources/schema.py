@@ -130,6 +130,7 @@ class DatasetFile(_Entry):
     alignments: dict[Id, dict[str, AlignmentEntry]] = {}
     labels: OnGrids = {}
     label_sets: dict[Name, OnGrids] = {}
+    boxes: OnGrids = {}
     board_masks: OnGrids = {}
     ids: Ids | None = None
     exclude: Ids = []
@@ -145,6 +146,10 @@ class DatasetFile(_Entry):
     def _is_consistent(self) -> Self:
         if (self.labels or self.label_sets) and len(self.classes) < 2:
             raise ValueError("`classes` must name at least two classes, the background included.")
+        if self.boxes and (self.labels or self.label_sets or len(self.boxes) > 1):
+            raise ValueError("`boxes` takes the place of `labels`, and is drawn on one modality.")
+        if self.boxes and not self.classes:
+            raise ValueError("`classes` must name the classes of the boxes.")
         if "default" in (*self.label_sets, *self.split_sets):
             raise ValueError("`default` is the name of `labels` and `splits`. Choose another.")
         codes = Counter([*self.classes.values(), *self.ignore])

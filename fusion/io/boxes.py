@@ -1,0 +1,91 @@
+"""Boxes with classes, and their geometry."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from registry import UNLABELLED
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """`corners` are (n, 4) x1, y1, x2, y2 on pixel edges: the first pixel is 0, 0, 1, 1.
+
+    A box labelled `UNLABELLED` is a region that counts in no loss or score, such as a crowd.
+    Only predictions have `scores`.
+    """
+
+    corners: np.ndarray
+    labels: np.ndarray
+    scores: np.ndarray | None = None
+
+    @classmethod
+    def from_rows(cls, rows: object) -> "Boxes":
+        """From rows of x1, y1, x2, y2, label."""
+        table = np.array(rows, float).reshape(-1, 5)
+        return cls(table[:, :4], table[:, 4].astype(np.int64))
+
+    def rows(self) -> np.ndarray:
+        return np.column_stack([self.corners, self.labels]).astype(np.float32)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Boxes":
+        scores = None if self.scores is None else self.scores[chosen]
+        return Boxes(self.corners[chosen], self.labels[chosen], scores)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Widths and heights."""
+        return self.corners[:, 2:] - self.corners[:, :2]
+
+    @property
+    def centres(self) -> np.ndarray:
+        return (self.corners[:, 2:] + self.corners[:, :2]) / 2
+
+    @property
+    def areas(self) -> np.ndarray:
+        return self.sizes.prod(1)
+
+    def labelled(self) -> "Boxes":
+        return self[self.labels != UNLABELLED]
+
+    def counts(self, classes: int) -> np.ndarray:
+        return np.bincount(self.labelled().labels, minlength=classes)
+
+    def scaled(self, old: tuple[int, int], new: tuple[int, int]) -> "Boxes":
+        """From a grid of `old` rows and columns to one of `new`."""
+        return replace(self, corners=self.corners * np.tile(np.divide(new, old)[::-1], 2))
+
+    def clipped(self, shape: tuple[int, ...]) -> "Boxes":
+        """Cut to a grid of these rows and columns. A box outside it is left with no area."""
+        return replace(self, corners=self.corners.clip(0, [shape[1], shape[0]] * 2))
+
+    def moved(self, homography: np.ndarray) -> "Boxes":
+        """The upright boxes around these, after a map between pixel centres."""
+        points = self.corners[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] - 0.5
+        mapped = points @ homography[:, :2].T + homography[:, 2]
+        points = mapped[..., :2] / mapped[..., 2:] + 0.5
+        return replace(self, corners=np.hstack([points.min(1), points.max(1)]))
+
+    def shared_areas(self, others: "Boxes") -> np.ndarray:
+        """(n, m) areas of intersection."""
+        (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = self.corners.T[..., None], others.corners.T
+        across = np.minimum(ax2, bx2) - np.maximum(ax1, bx1)
+        down = np.minimum(ay2, by2) - np.maximum(ay1, by1)
+        return across.clip(0) * down.clip(0)
+
+    def iou(self, others: "Boxes") -> np.ndarray:
+        shared = self.shared_areas(others)
+        return shared / np.maximum(self.areas[:, None] + others.areas - shared, 1e-12)
+
+
+def boxes_of_mask(labels: np.ndarray, values: range) -> Boxes:
+    """A box around each 8-connected region of each of `values`, labelled by its place in them."""
+    rows = []
+    for label, value in enumerate(values):
+        _, _, stats, _ = cv2.connectedComponentsWithStats((labels == value).view(np.uint8))
+        rows += [(x, y, x + width, y + height, label) for x, y, width, height, _ in stats[1:]]
+    return Boxes.from_rows(rows)

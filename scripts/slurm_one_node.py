@@ -11,6 +11,7 @@ killed and repeated. The scores must equal those of the same study without Slurm
 import os
 import re
 import secrets
+import signal
 import socket
 import subprocess
 import sys
@@ -27,7 +28,7 @@ from fusion.simulate.dataset import write_dataset
 
 CONFIG = """\
 ClusterName=fusion
-SlurmctldHost={host}(127.0.0.1)
+SlurmctldHost=localhost(127.0.0.1)
 SlurmctldPort={ports[0]}
 SlurmdPort={ports[1]}
 CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
@@ -101,7 +102,7 @@ def slurm(home: Path) -> Iterator[None]:
         (home / name).mkdir()
     (home / "munge.key").touch(0o600)
     (home / "munge.key").write_bytes(secrets.token_bytes(128))
-    text = CONFIG.format(host="localhost", ports=[free_port(), free_port()], home=home)
+    text = CONFIG.format(ports=[free_port(), free_port()], home=home)
     (home / "slurm.conf").write_text(text)
     os.environ["SLURM_CONF"] = str(home / "slurm.conf")
 
@@ -133,7 +134,11 @@ def prove(home: Path) -> None:
 
     with subprocess.Popen([*ablate, cluster, "--slurm"]) as first:
         try:
-            wait_for("a checkpoint", lambda: any(cluster.glob("runs/slow*/resume.ckpt")))
+            checkpoint = "runs/slow*/resume.ckpt"
+            wait_for(
+                "a checkpoint", lambda: first.poll() is not None or any(cluster.glob(checkpoint))
+            )
+            assert first.poll() is None, "The study ended before it could be interrupted."
         finally:
             first.kill()
     job = min(output("squeue", "--array", "-h", "-o", "%i").split())
@@ -153,5 +158,6 @@ def prove(home: Path) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the daemons stop too.
     with tempfile.TemporaryDirectory() as folder, slurm(Path(folder)):
         prove(Path(folder))

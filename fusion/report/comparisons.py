@@ -1,5 +1,7 @@
 """Each variant against its baselines, paired by seed and board."""
 
+from typing import Literal
+
 import numpy as np
 from pydantic import BaseModel
 
@@ -17,6 +19,8 @@ class Comparison(BaseModel):
     by_seed: list[float] = []
     boards: int = 0
     reason: str | None = None
+    limited_by: Literal["seeds", "boards"] | None = None
+    """Which of the two makes most of the interval's width."""
 
 
 def compare_all(results: Results, grid: str | None = None) -> list[Comparison]:

@@ -26,6 +26,7 @@ class Estimate:
     interval: tuple[float, float] | None
     verdict: Verdict
     reason: str | None = None
+    limited_by: Literal["seeds", "boards"] | None = None
 
 
 def estimate(differences: Differences, groups: Sequence[str], comparisons: int = 1) -> Estimate:
@@ -44,11 +45,15 @@ def estimate(differences: Differences, groups: Sequence[str], comparisons: int =
     from_boards, freedom = _board_variance(differences, group_of % MAX_RESAMPLES)
     from_seeds = by_seed.var(ddof=1) / seeds
     quantiles = stdtrit([freedom, seeds - 1], 1 - ERROR_RATE / comparisons / 2)
-    reach = float(np.sqrt(quantiles**2 @ [from_boards, from_seeds]))
+    shares = quantiles**2 * [from_boards, from_seeds]
+    reach = float(np.sqrt(shares.sum()))
     verdict: Verdict = (
         "better" if mean > reach else "worse" if mean < -reach else "not distinguishable"
     )
-    return Estimate(mean, by_seed.tolist(), (mean - reach, mean + reach), verdict)
+    interval = max(mean - reach, -1), min(mean + reach, 1)  # Scores lie between 0 and 1.
+    return Estimate(
+        mean, by_seed.tolist(), interval, verdict, None, "seeds" if shares.argmax() else "boards"
+    )
 
 
 def _board_variance(differences: Differences, group_of: np.ndarray) -> tuple[float, float]:

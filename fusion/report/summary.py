@@ -79,7 +79,11 @@ def summarise(results: Results, speeds: Mapping[str, float]) -> Summary:
         variants=variants,
         failures=[Failure(entry=entry, error=error) for entry, error in errors.items() if error],
         unfinished=[entry for entry in results.unfinished if not errors[entry]],
-        notes=[*_notes(results), *_disagreements(comparisons, other_labels)],
+        notes=[
+            *_notes(results),
+            *wording.advice(comparisons),
+            *_disagreements(comparisons, other_labels),
+        ],
     )
 
 

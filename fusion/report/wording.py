@@ -36,6 +36,16 @@ def answer(comparisons: Sequence[Comparison]) -> str:
     return text
 
 
+def advice(comparisons: Sequence[Comparison]) -> list[str]:
+    """What would best decide the open comparisons."""
+    limits = [c.limited_by for c in comparisons if c.verdict == "not distinguishable"]
+    if not limits:
+        return []
+    if limits.count("seeds") > len(limits) / 2:
+        return ["Seeds make most of the uncertainty. Add more: the finished runs are reused."]
+    return ["Test boards make most of the uncertainty. Label more, or test on all with folds=5."]
+
+
 def listed(names: Iterable[str]) -> str:
     *most, last = names
     return f"{', '.join(most)} and {last}" if most else last

@@ -81,7 +81,7 @@ def run_side_by_side(
         job = waiting.popleft()
         running[pools[slot].submit(work_logged, job, tracking, plugins)] = slot, job
 
-    note(f"Running {workers} at a time. Their progress is in {jobs[0].log.parent}")
+    note(f"Running {workers} at a time, each on {threads} of the cores. See {jobs[0].log.parent}")
     try:
         for slot in range(workers):
             start_next(slot)

@@ -28,12 +28,14 @@ def test_with_luck_from_seeds_alone_it_is_the_paired_t_interval(comparisons):
     by_seed = np.array([0.01, 0.04, 0.02, 0.03])
     found = estimate(means_of(np.tile(by_seed[:, None], 30)), BOARDS, comparisons)
     assert found.interval == pytest.approx(t_interval(by_seed, 1 - 0.05 / comparisons))
+    assert found.limited_by == "seeds"
 
 
 def test_with_luck_from_boards_alone_it_is_their_t_interval():
     by_board = np.random.default_rng(0).uniform(0, 0.1, 30)
     found = estimate(means_of(np.tile(by_board, (3, 1))), BOARDS)
     assert found.interval == pytest.approx(t_interval(by_board))
+    assert found.limited_by == "boards"
 
 
 def test_a_gain_that_two_boards_make_is_no_gain():

@@ -37,13 +37,10 @@ def find_components(
     pixel_area_mm2: float | None = None,
 ) -> list[Component]:
     """The 8-connected regions of each class in `names`, class by class and the largest first."""
-    return [
-        component
-        for label, name in names.items()
-        for component in _regions(
-            (labels == label).view(np.uint8), confidence, name, pixel_area_mm2
-        )
-    ]
+    found: list[Component] = []
+    for label, name in names.items():
+        found += _regions((labels == label).view(np.uint8), confidence, name, pixel_area_mm2)
+    return found
 
 
 def _regions(

@@ -1,22 +1,19 @@
 """A network with its task and tiling: from a scene to labels. Scoring and prediction share it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from fusion.data.tensors import as_tensor, real_values
-from fusion.data.view import View, nearest
-from fusion.inference.tiling import Strip, strips
+from fusion.data.view import View
+from fusion.inference.engine import Engine
+from fusion.inference.tiling import Strip
+from fusion.inference.torch_engines import FoldedNetwork, WholeNetwork
 from fusion.model.hardware import Hardware
 from fusion.model.network import Network
 from fusion.recipe.schema import PredictConfig
-from fusion.store.scene import Window
 from fusion.tasks.segment import Segment
-from registry.pyramid import resized
 
 
 @dataclass(frozen=True)
@@ -25,25 +22,17 @@ class Labeller:
     task: Segment
     tiling: PredictConfig
     hardware: Hardware
+    is_trained: bool = False
+    """The weights will not change, so the network may be measured and rearranged for speed."""
+
+    @cached_property
+    def engine(self) -> Engine:
+        if self.is_trained and self.hardware.device.type == "cpu":
+            return FoldedNetwork(self.network, self.hardware)
+        return WholeNetwork(self.network, self.hardware, self.is_trained)
 
     def labels(self, view: View) -> np.ndarray:
         return np.concatenate([self.task.decide(s.logits, s.valid) for s in self.strips(view)])
 
-    @torch.inference_mode()
-    def strips(self, view: View, flip: bool = False) -> Iterator[Strip]:
-        """Logits from top to bottom, on the scene's own grid even if the view resizes it."""
-        run = partial(self._logits, gains=view.gains)
-        if view.shape == view.scene.shape:
-            yield from strips(run, view, self.tiling.tile, self.tiling.overlap, self.network.stride)
-            return
-        window = view.read(slice(0, view.shape[0]), slice(0, view.shape[1]))
-        logits = resized(run(window)[None], view.scene.shape)[0]
-        yield Strip(logits, nearest(window.valid, view.scene.shape))
-
-    def _logits(self, window: Window, gains: Mapping[str, float]) -> Tensor:
-        inputs = {
-            name: real_values(as_tensor(values[None]).to(self.hardware.device), gains[name])
-            for name, values in window.values.items()
-        }
-        with self.hardware.autocast():
-            return self.network(inputs)[0].float()
+    def strips(self, view: View) -> Iterator[Strip]:
+        return self.engine.strips(view, self.tiling)

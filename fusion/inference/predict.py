@@ -1,7 +1,6 @@
 """`fusion predict`: boards' files in, a folder of results out."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -19,7 +18,7 @@ from fusion.io.formats import files_of
 from fusion.io.locations import stamp_of
 from fusion.io.outputs import atomic, claimed, write_text
 from fusion.store.journal import digest
-from fusion.store.parallel import threads
+from fusion.store.parallel import one_ahead
 from registry import FusionError
 
 RECEIPT = "prediction.json"
@@ -79,7 +78,9 @@ def predict(
     with claimed(done.out), progress() as bar:
         if not overwrite:
             _check_free(run, done.out, batch.is_single)
-        for job, opening in bar.track(_opened_ahead(jobs), len(jobs), description="Predicting"):
+        # The next board is decoded and aligned while this one is in the network.
+        openings = zip(jobs, one_ahead(_Job.open, jobs), strict=True)
+        for job, opening in bar.track(openings, len(jobs), description="Predicting"):
             try:
                 job.require(list(inputs))
                 done.boards[job.name] = job.finish(opening.result())
@@ -141,16 +142,7 @@ class _Job:
             for key, path in sorted(self.inputs.items())
         }
         predictor = self.predictor
-        return digest(predictor.record, asdict(predictor.options), stamps)
-
-
-def _opened_ahead(jobs: Sequence[_Job]) -> Iterator[tuple[_Job, Future[Board | Receipt]]]:
-    """Decode and align the next board while this one is in the network."""
-    with threads(1) as pool:
-        opening = pool.submit(jobs[0].open)
-        for job, following in zip(jobs, [*jobs[1:], None], strict=True):
-            current, opening = opening, pool.submit(following.open) if following else opening
-            yield job, current
+        return digest(predictor.record, predictor.runtime, asdict(predictor.options), stamps)
 
 
 def _check_free(predictor: Predictor, out: Path, is_single: bool) -> None:

@@ -1,6 +1,6 @@
 """`fusion.load`: a run or an export, loaded once, that answers for files and arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from fusion.inference.board import Board, open_board
-from fusion.inference.labeller import Labeller
+from fusion.inference.engine import Engine
 from fusion.inference.results import Options
 from fusion.inference.run import Record, Run, open_run
 from fusion.inference.segmentation import Segmentation
+from fusion.inference.streaming import Stream
 from fusion.store.files import Inputs
-from registry import load_plugin
+from registry import FusionError, load_plugin
 
 RESULTS = {"segment": Segmentation}
 
@@ -21,8 +22,10 @@ RESULTS = {"segment": Segmentation}
 @dataclass(frozen=True)
 class Predictor:
     record: Record
-    labeller: Labeller
+    engine: Engine
     options: Options
+    runtime: str
+    """What computes the answer, which can change its last digits."""
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -41,8 +44,17 @@ class Predictor:
     __call__ = predict
 
     def answer(self, board: Board) -> Segmentation:
-        strips = self.labeller.strips(board.view, self.options.flip)
+        strips = self.engine.strips(board.view, self.record.recipe.predict, self.options.flip)
         return self.result_type(board, strips, self.record, self.options)
+
+    def stream(self, block: int = 128, references: Mapping[str, str | Path] = {}) -> Stream:
+        """Label a scan as it arrives. A smaller `block` of lines means less delay, and more work.
+
+        `references` calibrate raw counts, as in `{"hsi.white": path, "hsi.dark": path}`.
+        """
+        if self.result_type is not Segmentation:
+            raise FusionError("Only a segmentation run can stream.")
+        return Stream(self.engine, self.record, block, references, self.options.flip)
 
 
 def load(
@@ -56,5 +68,13 @@ def load(
     wanted = Options(**options)
     for plugin in plugins:
         load_plugin(plugin)
+    if not isinstance(run, Run) and Path(run).suffix.lower() == ".onnx" and not Path(run).is_dir():
+        from fusion.inference.onnx_engine import ExportedNetwork
+
+        if accelerator == "cuda":
+            raise FusionError("An export runs on the CPU. For a GPU, give the run's folder.")
+        exported = ExportedNetwork(Path(run))
+        return Predictor(exported.record, exported, wanted, f"onnx {exported.precision}")
     run = open_run(run)
-    return Predictor(run.record, run.labeller(accelerator), wanted)
+    labeller = run.labeller(accelerator)
+    return Predictor(run.record, labeller.engine, wanted, str(labeller.hardware))

@@ -38,7 +38,7 @@ def restore(run: Run, accelerator: str = "auto") -> Labeller:
         )
 
     hardware = choose_hardware(accelerator, recipe.train.precision)
-    return Labeller(network.to(hardware.device), task, recipe.predict, hardware)
+    return Labeller(network.to(hardware.device), task, recipe.predict, hardware, is_trained=True)
 
 
 def read_weights(run: Run) -> dict[str, Tensor]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 
-import cv2
+import imagecodecs
 import numpy as np
 
 from fusion.align.warp import warp_labels
@@ -19,8 +19,9 @@ from fusion.inference.run import Record
 from fusion.inference.tiling import Strip
 from fusion.io.envi import write_envi
 from fusion.io.labels import background_of
+from fusion.io.raster import strips as cut
 from fusion.store.parallel import in_parallel
-from fusion.tasks.segment import Segment
+from fusion.tasks.decisions import most_likely, softmax
 from registry import UNLABELLED
 
 
@@ -43,22 +44,23 @@ class Segmentation(Result):
         self.pixel_area_mm2 = _pixel_area(record, options)
         self._board, self._options = board, options
 
-        shape, task = board.scene.shape, Segment(record.classes)
+        shape = board.scene.shape
         self.labels = np.empty(shape, np.uint8)
         self.confidence = np.empty(shape, np.float32)
         self.probabilities = None
         if options.probabilities:
             self.probabilities = np.empty((*shape, len(self.classes)), np.float32)
 
-        rows = slice(0, 0)
+        top = 0
         for strip in strips:
-            rows = slice(rows.stop, rows.stop + len(strip.valid))
-            self.labels[rows] = task.decide(strip.logits, strip.valid)
-            shares = strip.logits.softmax(0)
-            np.multiply(shares.amax(0).cpu().numpy(), strip.valid, out=self.confidence[rows])
-            if self.probabilities is not None:
-                by_pixel = shares.permute(1, 2, 0).cpu().numpy()
-                np.multiply(by_pixel, strip.valid[..., None], out=self.probabilities[rows])
+            for part in cut(len(strip.valid), strip.logits[:, 0].size):
+                logits, valid = strip.logits[:, part], strip.valid[part]
+                rows, shares = slice(top + part.start, top + part.stop), softmax(logits)
+                self.labels[rows] = most_likely(logits, valid)
+                np.multiply(shares.max(0), valid, out=self.confidence[rows])
+                if self.probabilities is not None:
+                    self.probabilities[rows] = np.moveaxis(shares * valid, 0, 2)
+            top += len(strip.valid)
 
     @cached_property
     def components(self) -> list[Component]:
@@ -96,7 +98,7 @@ class Segmentation(Result):
         in_parallel(lambda write: write(folder), writers)
 
     def _write_overlay(self, folder: Path) -> None:
-        _write_png(folder / "overlay.png", cv2.cvtColor(self.overlay(), cv2.COLOR_RGB2BGR))
+        _write_png(folder / "overlay.png", self.overlay())
 
     def _write_components(self, folder: Path) -> None:
         names = [field.name for field in fields(Component)]
@@ -131,6 +133,4 @@ def _pixel_area(record: Record, options: Options) -> float | None:
 
 
 def _write_png(path: Path, pixels: np.ndarray) -> None:
-    import imagecodecs
-
-    path.write_bytes(imagecodecs.png_encode(pixels, level=1))
+    path.write_bytes(imagecodecs.png_encode(pixels, level=1, filter=imagecodecs.PNG.FILTER.SUB))

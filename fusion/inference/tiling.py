@@ -1,21 +1,75 @@
-"""Run a network over a scene of any size in overlapping tiles, blended without seams."""
+"""Cut a scene of any size into tiles, and join their logits without seams."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from fusion.store.scene import Scene, Window
+WIDEST_WINDOW = 2048
+LONGEST_WINDOW = 4096
 
 
 @dataclass(frozen=True)
 class Strip:
-    """Finished rows: (k, rows, columns) logits, and which of their pixels are valid."""
+    """Finished rows: float32 (k, rows, columns) logits, and which of their pixels are valid."""
 
-    logits: Tensor
+    logits: np.ndarray
     valid: np.ndarray
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Tiles that share `overlap` pixels with each neighbour.
+
+    If `is_exact`, half the overlap is all that the network can see, so each pixel is taken from
+    the tile that holds its whole neighbourhood. Otherwise the tiles fade into each other.
+    """
+
+    rows: list[slice]
+    columns: list[slice]
+    overlap: int = 0
+    is_exact: bool = True
+
+    @classmethod
+    def of(
+        cls, shape: tuple[int, int], tile: tuple[int, int], overlap: int, stride: int, exact: bool
+    ) -> "Tiling":
+        rows, columns = (spans(*axis, overlap, stride) for axis in zip(shape, tile, strict=True))
+        return cls(rows, columns, overlap, exact)
+
+    def windows(self) -> list[tuple[slice, slice]]:
+        return list(product(self.rows, self.columns))
+
+    def joined(self, tiles: Iterable[Strip]) -> Iterator[Strip]:
+        """From a tile for each window to strips of the scene. Only one row of tiles is held."""
+        waiting, above = iter(tiles), None
+        for rows in self.rows:
+            pieces, left = [], None
+            valid = np.empty((rows.stop - rows.start, self.columns[-1].stop), bool)
+            for columns in self.columns:
+                tile = next(waiting)
+                valid[:, columns] = tile.valid
+                piece, left = self._after(left, tile.logits, columns is self.columns[-1], 2)
+                pieces.append(piece)
+            row = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, 2)
+            logits, above = self._after(above, row, rows is self.rows[-1], 1)
+            yield Strip(logits, valid[: logits.shape[1]])
+
+    def _after(
+        self, tail: np.ndarray | None, logits: np.ndarray, is_last: bool, axis: int
+    ) -> list[np.ndarray]:
+        """Merge the previous tile's tail into this tile, and split off this one's own tail."""
+        if tail is not None and self.overlap:
+            place = (np.arange(self.overlap, dtype=np.float32) + 0.5) / self.overlap
+            place = place if axis == 2 else place[:, None]
+            head = np.split(logits, [self.overlap], axis)[0]
+            if self.is_exact:
+                np.copyto(head, tail, where=place < 0.5)
+            else:
+                # A tile's outermost quarter of the overlap has seen too little to have any say.
+                head += (tail - head) * (1.5 - 2 * place).clip(0, 1)
+        return np.split(logits, [logits.shape[axis] - self.overlap * (not is_last)], axis)
 
 
 def spans(length: int, tile: int, overlap: int, stride: int) -> list[slice]:
@@ -27,31 +81,8 @@ def spans(length: int, tile: int, overlap: int, stride: int) -> list[slice]:
     return [slice(s, min(s + step + overlap, length)) for s in range(0, length - overlap, step)]
 
 
-def strips(
-    run: Callable[[Window], Tensor], scene: Scene, tile: int, overlap: int, stride: int
-) -> Iterator[Strip]:
-    """Yield the scene from top to bottom. Only one row of tiles is held at a time."""
-    height, width = scene.shape
-    across = spans(width, tile, overlap, stride)
-    above: Tensor | None = None
-    for rows in spans(height, tile, overlap, stride):
-        pieces, valid = [], np.empty((rows.stop - rows.start, width), bool)
-        left: Tensor | None = None
-        for columns in across:
-            window = scene.read(rows, columns)
-            valid[:, columns] = window.valid
-            piece, left = _joined(left, run(window), overlap * (columns.stop < width), 2)
-            pieces.append(piece)
-        logits, above = _joined(above, torch.cat(pieces, 2), overlap * (rows.stop < height), 1)
-        yield Strip(logits, valid[: logits.shape[1]])
-
-
-def _joined(tail: Tensor | None, logits: Tensor, held: int, axis: int) -> tuple[Tensor, Tensor]:
-    """Fade from the last tile's tail into this tile, and hold this one's own tail back."""
-    if tail is not None and (length := tail.shape[axis]):
-        # A tile's outermost quarter of the overlap has seen too little to have any say.
-        ramp = ((torch.arange(length, device=tail.device) + 0.5) / length * 2 - 0.5).clamp(0, 1)
-        head = logits.narrow(axis, 0, length)
-        head.copy_(torch.lerp(tail, head, ramp if axis == 2 else ramp[:, None]))
-    done, rest = logits.split([logits.shape[axis] - held, held], axis)
-    return done, rest
+def largest_window(width: int, pixels: int, least: int) -> tuple[int, int]:
+    """The rows and columns of about `pixels` pixels, whole lines if they leave enough rows."""
+    side = max(round(pixels**0.5), least)
+    columns = width if width <= min(WIDEST_WINDOW, 1.5 * side) else side
+    return min(max(pixels // columns, least), LONGEST_WINDOW), max(columns, least)

@@ -15,6 +15,8 @@ from pydantic import (
     model_validator,
 )
 
+USUAL_TILE = 512
+
 
 class Section(BaseModel):
     model_config = ConfigDict(
@@ -127,13 +129,16 @@ class TrainConfig(Section):
 
 
 class PredictConfig(Section):
-    tile: Side = 512
-    overlap: NonNegativeInt = 64
+    """Left open, both follow from how far the network is measured to look."""
+
+    tile: Side | None = None
+    overlap: NonNegativeInt | None = None
 
     @model_validator(mode="after")
     def _overlap_fits(self) -> Self:
-        if 2 * self.overlap > self.tile:
-            raise ValueError(f"an overlap of {self.overlap} is over half the tile, {self.tile}.")
+        tile = self.tile or USUAL_TILE
+        if 2 * (self.overlap or 0) > tile:
+            raise ValueError(f"an overlap of {self.overlap} is over half the tile, {tile}.")
         return self
 
 

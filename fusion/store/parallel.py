@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -39,3 +39,14 @@ def in_parallel(
             return list(results)
         with progress() as bar:
             return list(bar.track(results, total=len(items), description=title))
+
+
+def one_ahead(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Future[Result]]:
+    """Each item's result, while a thread is already at work on the next."""
+    with threads(1) as pool:
+        started: list[Future[Result]] = []
+        for item in items:
+            started.append(pool.submit(work, item))
+            if len(started) == 2:
+                yield started.pop(0)
+        yield from started

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fusion.recipe.schema import Spec
+from fusion.tasks.decisions import most_likely
 from fusion.tasks.scores import SegmentScores, mean_iou, segment_scores
 from registry import UNLABELLED, FusionError
 from registry.catalogue import LOSSES
@@ -34,12 +35,8 @@ class Segment:
     def loss(self, specs: Sequence[Spec], counts: Sequence[int]) -> nn.Module:
         return SummedLoss(LOSSES[spec.name].build(counts, spec.options) for spec in specs)
 
-    def decide(self, logits: Tensor, valid: np.ndarray) -> np.ndarray:
-        """(k, h, w) logits to class indices, with no class where a camera saw nothing."""
-        # On a CPU `max` finds the indices several times faster than `argmax`.
-        labels = logits.max(0).indices.to(torch.uint8).cpu().numpy()
-        labels[~valid] = UNLABELLED
-        return labels
+    def decide(self, logits: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        return most_likely(logits, valid)
 
     def compare(self, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """One board's confusion matrix."""

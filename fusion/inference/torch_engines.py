@@ -1,0 +1,137 @@
+"""Run a network with PyTorch: as it is, or rearranged for a CPU."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
+from threading import Barrier
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fusion.data.tensors import as_tensor, real_values
+from fusion.inference.engine import Engine, Reach
+from fusion.inference.folding import folded
+from fusion.inference.probing import measure_reach
+from fusion.inference.splitting import Front, Rest, split
+from fusion.model.hardware import Hardware
+from fusion.model.network import Network
+from registry import Level
+from registry.contract import PICTURE_CHANNELS
+from registry.pyramid import example
+
+
+class WholeNetwork(Engine):
+    """The network itself, given values as they are kept. For a GPU, and while it is trained."""
+
+    def __init__(self, network: Network, hardware: Hardware, is_trained: bool) -> None:
+        self.modalities, self.stride = network.modalities, network.stride
+        self.runs_elsewhere = hardware.device.type == "cuda"
+        self._network, self._hardware, self._is_trained = network, hardware, is_trained
+
+    @cached_property
+    def _parts(self) -> tuple[dict[str, Front], Rest]:
+        return split(self._network)
+
+    @cached_property
+    def reach(self) -> Reach:
+        if not self._is_trained:
+            return Reach(None, 0)
+        fronts, rest = self._parts
+        levels = {name: front.level for name, front in fronts.items()}
+        found = measure_reach(rest, levels, self.stride, 2 if self._hardware.bfloat16 else 4)
+        # Whole spectra fill the memory far sooner than features do.
+        return Reach(found.pixels, found.window_pixels // 4) if self.runs_elsewhere else found
+
+    def mean(self, name: str) -> np.ndarray:
+        return self._network.standardiser(name).mean.cpu().numpy()
+
+    def condense(self, name: str, kept: np.ndarray, gain: float) -> np.ndarray:
+        return kept
+
+    def room(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        if not self.runs_elsewhere:
+            return super().room(shape, dtype)
+        size = int(np.prod(shape)) * dtype.itemsize
+        pinned = torch.empty(size, dtype=torch.uint8, pin_memory=True)
+        return pinned.numpy().view(dtype).reshape(shape)
+
+    @torch.inference_mode()
+    def finish(self, features: Mapping[str, np.ndarray], gains: Mapping[str, float]) -> np.ndarray:
+        inputs = {}
+        for name, kept in features.items():
+            moved = as_tensor(kept[None]).to(self._hardware.device, non_blocking=True)
+            inputs[name] = real_values(moved, gains.get(name, 1))
+        with self._hardware.autocast():
+            return _as_array(self._network(inputs))
+
+    def share_out(self, work: Callable[[slice], None], bands: Iterable[slice]) -> None:
+        count = torch.get_num_threads()
+        each = map if count == 1 else _workers(count, os.getpid()).map
+        list(each(work, bands))
+
+
+class FoldedNetwork(WholeNetwork):
+    """A trained network on a CPU, with its layers merged and its fronts run on a few rows at once.
+
+    NumPy has no bfloat16, so such features travel as int16.
+    """
+
+    def __init__(self, network: Network, hardware: Hardware) -> None:
+        super().__init__(network, hardware, is_trained=True)
+        self._fronts, rest = self._parts
+        self._stems = {
+            name: folded(front.stems, example(Level(len(front.factor), 1), 8))
+            for name, front in self._fronts.items()
+        }
+        self._rest = folded(rest, {name: example(f.level) for name, f in self._fronts.items()})
+
+    @torch.inference_mode()
+    def condense(self, name: str, kept: np.ndarray, gain: float) -> np.ndarray:
+        front = self._fronts[name]
+        values = as_tensor(kept[None]).to(
+            torch.float32, memory_format=torch.channels_last, copy=True
+        )
+        if not (front.is_raw and gain == 1):
+            # Three channels are too few for the processor's vectors, so whole rows are scaled.
+            run = kept.shape[1] if kept.shape[2] <= PICTURE_CHANNELS else 1
+            rows = values.movedim(1, 3).view(-1, run * kept.shape[2])
+            factor = (front.factor * gain).repeat(run)
+            torch.addcmul(front.offset.repeat(run), rows, factor, out=rows)
+        if self._hardware.bfloat16 and not front.is_raw:
+            values = values.bfloat16()
+        with self._hardware.autocast():
+            found = self._stems[name](values)[0].movedim(0, 2)
+        return (found.view(torch.int16) if found.dtype == torch.bfloat16 else found).numpy()
+
+    @torch.inference_mode()
+    def finish(self, features: Mapping[str, np.ndarray], gains: Mapping[str, float]) -> np.ndarray:
+        inputs = {
+            name: as_tensor(values[None]).view(torch.bfloat16)
+            if values.dtype == np.int16
+            else as_tensor(values[None])
+            for name, values in features.items()
+        }
+        with self._hardware.autocast():
+            return _as_array(self._rest(inputs))
+
+
+def _as_array(logits: Tensor) -> np.ndarray:
+    return logits.contiguous()[0].float().cpu().numpy()
+
+
+@cache
+def _workers(count: int, process: int) -> ThreadPoolExecutor:
+    """Threads in each of which PyTorch keeps to one core. A forked process needs its own."""
+    everyone = Barrier(count)
+
+    def keep_to_one_core(_: int) -> None:
+        torch.get_num_threads()  # A thread's first call sets it to the process's number.
+        torch.set_num_threads(1)
+        everyone.wait()
+
+    pool = ThreadPoolExecutor(count)
+    list(pool.map(keep_to_one_core, range(count)))
+    torch.set_num_threads(count)
+    return pool

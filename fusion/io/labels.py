@@ -7,6 +7,7 @@ import numpy as np
 
 from fusion.io.formats import read_raw
 from fusion.io.locations import Location
+from fusion.io.pictures import MAX_PIXELS
 from fusion.io.raw import RawCube, Reading
 from registry import FusionError
 
@@ -58,6 +59,8 @@ def _read_mask(path: Location) -> RawCube:
     raw = read_raw(path, Reading(), bands=1)
     if raw.values.shape[2] not in (1, 3):
         raise FusionError(f"{raw.name} has {raw.values.shape[2]} bands, but a mask has one.")
+    if raw.values[..., 0].size > MAX_PIXELS:
+        raise FusionError(f"{raw.name} has over {MAX_PIXELS:,} pixels, the limit for a mask.")
     return raw
 
 

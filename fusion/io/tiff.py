@@ -1,15 +1,16 @@
 """TIFF files, which hold photos, masks and cubes alike."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import tifffile
-from tifffile import PHOTOMETRIC
+from tifffile import COMPRESSION, PHOTOMETRIC
 
 from fusion.io.arrays import bands_last
 from fusion.io.locations import room_for
-from fusion.io.pictures import as_picture
+from fusion.io.pictures import MAX_PIXELS, as_picture
 from fusion.io.raw import BandAxis, RawCube, Reading
 from registry import FusionError
 
@@ -18,6 +19,7 @@ def read_tiff(path: Path, reading: Reading, bands: int | None) -> RawCube:
     with tifffile.TiffFile(path) as file:
         series = file.series[0]
         page = series.keyframe
+        _check_size(page, path)
         if len(file.series) > 1 and file.series[1].shape == series.shape:
             values = np.stack([part.asarray() for part in file.series])  # Written band by band.
             axes = "I" + series.axes
@@ -56,6 +58,19 @@ def read_tiff(path: Path, reading: Reading, bands: int | None) -> RawCube:
     else:
         cube = RawCube(str(path), np.atleast_3d(values))
     return replace(cube, no_data=None if no_data is None else float(no_data))
+
+
+def _check_size(page: tifffile.TiffPage, path: Path) -> None:
+    """A damaged file can claim any size, and tifffile would make up what is missing with zeros."""
+    if page.imagelength * page.imagewidth > MAX_PIXELS:
+        raise FusionError(f"{path} has over {MAX_PIXELS:,} pixels, the limit for a TIFF.")
+    claimed = page.size * int(np.min(page.bitspersample)) // 8
+    is_short = page.compression == COMPRESSION.NONE and claimed > path.stat().st_size
+    if is_short or not page.size or len(page.dataoffsets) < math.prod(page.chunked):
+        raise FusionError(
+            f"{path} is damaged: its data does not fit its stated size, {page.shape}. "
+            "Copy it again."
+        )
 
 
 def _is_photo(values: np.ndarray) -> bool:

@@ -87,6 +87,18 @@ def test_a_file_cut_short_is_named(tmp_path, cube, suffix, share):
         open_raster(path, Reading(band_axis="last"))
 
 
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize(
+    ("lines", "message"), [(0, "x.tif"), (90_000, "damaged"), (2**31, "limit")]
+)
+def test_a_tiff_that_claims_too_much_is_refused_unread(tmp_path, cube, compression, lines, message):
+    tifffile.imwrite(tmp_path / "x.tif", cube[..., 0], compression=compression, metadata=None)
+    with tifffile.TiffFile(tmp_path / "x.tif", mode="r+") as file:
+        file.pages[0].tags["ImageLength"].overwrite(lines)
+    with pytest.raises(FusionError, match=message):
+        open_raster(tmp_path / "x.tif")
+
+
 def test_pickled_arrays_are_not_loaded(tmp_path):
     np.save(tmp_path / "x.npy", np.array([[{}]]))
     with pytest.raises(FusionError, match="objects"):

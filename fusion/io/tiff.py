@@ -62,11 +62,12 @@ def read_tiff(path: Path, reading: Reading, bands: int | None) -> RawCube:
 
 def _check_size(page: tifffile.TiffPage, path: Path) -> None:
     """A damaged file can claim any size, and tifffile would make up what is missing with zeros."""
-    if page.imagelength * page.imagewidth > MAX_PIXELS:
+    pixels = page.imagelength * page.imagewidth
+    if pixels > MAX_PIXELS:
         raise FusionError(f"{path} has over {MAX_PIXELS:,} pixels, the limit for a TIFF.")
     claimed = page.size * int(np.min(page.bitspersample)) // 8
     is_short = page.compression == COMPRESSION.NONE and claimed > path.stat().st_size
-    if is_short or not page.size or len(page.dataoffsets) < math.prod(page.chunked):
+    if is_short or not pixels or len(page.dataoffsets) < math.prod(page.chunked):
         raise FusionError(
             f"{path} is damaged: its data does not fit its stated size, {page.shape}. "
             "Copy it again."

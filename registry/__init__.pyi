@@ -3,6 +3,7 @@ from .augmentation import Geometric as Geometric
 from .catalogue import register_augmentation as register_augmentation
 from .catalogue import register_decoder as register_decoder
 from .catalogue import register_encoder as register_encoder
+from .catalogue import register_feature as register_feature
 from .catalogue import register_fusion as register_fusion
 from .catalogue import register_loss as register_loss
 from .catalogue import register_model as register_model
@@ -11,5 +12,7 @@ from .contract import Level as Level
 from .contract import Modality as Modality
 from .errors import FusionError as FusionError
 from .errors import unknown as unknown
+from .feature import Feature as Feature
+from .feature import Windows as Windows
 from .level_fusion import LevelFusion as LevelFusion
 from .loading import load_plugin as load_plugin

@@ -94,9 +94,10 @@ DECODERS = Catalogue("decoder", "registry.decoders")
 MODELS = Catalogue("model", "registry.models")
 LOSSES = Catalogue("loss", "registry.losses")
 AUGMENTATIONS = Catalogue("augmentation", "registry.augmentations")
+FEATURES = Catalogue("feature", "registry.features")
 CATALOGUES = {
     catalogue.kind: catalogue
-    for catalogue in (ENCODERS, FUSIONS, DECODERS, MODELS, LOSSES, AUGMENTATIONS)
+    for catalogue in (ENCODERS, FUSIONS, DECODERS, MODELS, LOSSES, AUGMENTATIONS, FEATURES)
 }
 
 register_encoder = ENCODERS.register
@@ -105,3 +106,4 @@ register_decoder = DECODERS.register
 register_model = MODELS.register
 register_loss = LOSSES.register
 register_augmentation = AUGMENTATIONS.register
+register_feature = FEATURES.register

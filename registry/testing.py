@@ -14,9 +14,19 @@ import torch
 from torch import Tensor, nn
 
 from registry.augmentation import Batch, Geometric
-from registry.catalogue import AUGMENTATIONS, DECODERS, ENCODERS, FUSIONS, LOSSES, MODELS, Catalogue
+from registry.catalogue import (
+    AUGMENTATIONS,
+    DECODERS,
+    ENCODERS,
+    FEATURES,
+    FUSIONS,
+    LOSSES,
+    MODELS,
+    Catalogue,
+)
 from registry.contract import UNLABELLED, Level, Modality
 from registry.errors import FusionError
+from registry.feature import Extractor
 from registry.level_fusion import build_head, stage_of
 from registry.plugin import Plugin
 from registry.pyramid import as_pyramid, dry_run, example, level_of
@@ -116,6 +126,20 @@ def check_augmentation(augmentation: Subject, **options: Any) -> None:
         assert results[0][name].shape == shape, f"The {plugin} changed the shape of {name}."
         assert results[0][name].isfinite().all(), f"The {plugin} made {name} not finite."
         assert torch.equal(results[0][name], results[1][name]), unseeded
+
+
+def check_feature(feature: Subject, modality: Modality = PHOTO, **options: Any) -> None:
+    plugin = _plugin(feature, FEATURES)
+    random = np.random.default_rng(0)
+    with _reported():
+        extract = Extractor(modality, [(plugin, options)])
+        for side in (1, 2, 5, 12, 25):
+            windows = random.random((5, side, side, modality.channels), np.float32)
+            windows[0], windows[1], windows[2] = 0, 0.5, 1
+            alone = np.concatenate([extract(window[None]) for window in windows])
+            assert np.allclose(extract(windows), alone, 1e-3, 1e-3), (
+                f"The {plugin} must describe each window by its own pixels alone."
+            )
 
 
 def _check_module(

@@ -10,12 +10,10 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from fusion.inference.painting import colour_of
 from fusion.inference.run import HISTORY, Run
-from fusion.io.labels import background_of
 from fusion.report import plots, tables
 from fusion.report.formats import FORMATS, Table
-from fusion.report.gallery import Gallery
+from fusion.report.gallery import Gallery, legend
 from fusion.report.plots import Plot
 from fusion.report.probes import Probes
 from fusion.report.results import Results, VariantResult
@@ -51,7 +49,6 @@ def make_page(results: Results, summary: Summary, gallery: Gallery) -> Page:
         }
     listed = _tables(results, summary)
 
-    classes = results.manifest.classes
     html = _template().render(
         summary=summary,
         results=results,
@@ -62,7 +59,7 @@ def make_page(results: Results, summary: Summary, gallery: Gallery) -> Page:
         colours=colours,
         confusions={v.name: _shares(results.variants[v.name]) for v in detailed},
         gallery=gallery,
-        legend={n: colour_of(i) for i, n in enumerate(classes) if i != background_of(classes)},
+        legend=legend(results.manifest.classes),
         formats=FORMATS,
         version=version("pcb-fusion"),
     )

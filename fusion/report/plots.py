@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from fusion.report.comparisons import Comparison
 from fusion.report.probes import Probe, Probes
@@ -94,15 +94,14 @@ def against_cost(
             axes.text(
                 place, score.mean, str(number), color="white", size=8, ha="center", va="center"
             )
-    axes.set(xscale="log", xlabel=label, ylabel=f"test {metric}")
+    low, high = axes.dataLim.intervalx
+    if high > 20 * low:
+        axes.set_xscale("log")
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set(major_formatter=EngFormatter(), minor_formatter=NullFormatter())
+    axes.set(xlabel=label, ylabel=f"test {metric}")
     axes.margins(0.15)
-    low, high = axes.get_xlim()
-    ticks = (
-        LogLocator(subs=(1, 3) if high < 300 * low else (1,)) if high > 10 * low else MaxNLocator(4)
-    )
-    axes.xaxis.set(
-        major_locator=ticks, major_formatter=EngFormatter(), minor_formatter=NullFormatter()
-    )
     axes.grid()
     return _plot(axes, cost, f"Accuracy against {label}")
 

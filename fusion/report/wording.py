@@ -70,6 +70,9 @@ def _of_many(judged: Sequence[Comparison]) -> str:
         own = [c for c in judged if c.verdict == verdict]
         return [c.variant if one_baseline else f"{c.variant} than {c.baseline}" for c in own]
 
+    if not (names("better") or names("worse")):
+        baseline = judged[0].baseline if one_baseline else "its baseline"
+        return f"Not shown. No variant is distinguishable from {baseline}."
     word = "Yes" if names("better") else "No" if len(names("worse")) == len(judged) else "Not shown"
     sentences = [f"{word}."]
     sentences += [f"{v.capitalize()}: {listed(names(v))}." for v in ("better", "worse") if names(v)]

@@ -35,7 +35,7 @@ def train(
     tracking = tracking_for(wandb, folder, wandb_checkpoints)
     plan = plan_run(load_recipe(recipe, overrides), store)
     run = carry_out_tracked(plan, folder, overwrite, tracking and tracking.of(folder.name))
-    if tracking:
+    if tracking and run.record.outcome:
         tracking.say_how_to_sync()
     return run
 

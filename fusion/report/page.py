@@ -1,13 +1,11 @@
 """report.html: one file that needs nothing else."""
 
-import base64
 import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-import jinja2
 import numpy as np
 
 from fusion.inference.run import HISTORY, Run
@@ -18,6 +16,7 @@ from fusion.report.plots import Plot
 from fusion.report.probes import Probes
 from fusion.report.results import Results, VariantResult
 from fusion.report.summary import Summary, VariantSummary
+from fusion.report.templates import template
 
 DETAILED = 24
 """How many variants, the best on validation, get plots and pictures. Tables hold all."""
@@ -49,7 +48,7 @@ def make_page(results: Results, summary: Summary, gallery: Gallery) -> Page:
         }
     listed = _tables(results, summary)
 
-    html = _template().render(
+    html = template(Path(__file__).with_name("page.html")).render(
         summary=summary,
         results=results,
         metric=results.task.headline_name,
@@ -133,19 +132,3 @@ def _shares(variant: VariantResult) -> list[list[float]] | None:
         return None
     counts = np.sum(np.array(matrices), axis=0)
     return (counts / np.maximum(counts.sum(1, keepdims=True), 1)).tolist()
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["data_url"] = _data_url
-    return environment.get_template("page.html")
-
-
-def _data_url(content: str | bytes, kind: str) -> str:
-    raw = content.encode() if isinstance(content, str) else content
-    return f"data:{kind};base64,{base64.b64encode(raw).decode()}"

@@ -32,8 +32,9 @@ def agreement(surfaces: Surfaces, predicted: np.ndarray | None = None) -> Agreem
     offsets = np.zeros((len(values), 2)) if predicted is None else predicted[surfaces.usable]
     x, y = (offsets.round().clip(1 - REACH, REACH - 1).astype(int) + REACH - 1).T
     chance = good.mean((1, 2))
-    possible = float((1 - chance).sum())
-    beyond_chance = float((good[np.arange(len(good)), y, x] - chance).sum())
+    weights = surfaces.variety[surfaces.usable] * _centrality(surfaces.centres[surfaces.usable])
+    possible = float((weights * (1 - chance)).sum())
+    beyond_chance = float((weights * (good[np.arange(len(good)), y, x] - chance)).sum())
     return Agreement(max(beyond_chance / max(possible, 1), 0), possible)
 
 
@@ -42,13 +43,7 @@ def held_out_agreement(surfaces: Surfaces, current: np.ndarray, tolerance: float
 
     Only patches that fill a square take part, so the two colours share no pixel of the frame.
     """
-    whole = _fills_a_square(surfaces.centres)
-    surfaces = Surfaces(
-        surfaces.centres[whole],
-        surfaces.values[whole],
-        surfaces.seen[whole],
-        surfaces.usable[whole],
-    )
+    surfaces = surfaces[_fills_a_square(surfaces.centres)]
     matches = surfaces.matches(pull=0.02)
     predicted = np.zeros_like(surfaces.centres)
     for colour in (0, 1):
@@ -74,6 +69,14 @@ def advantage(first: Surfaces, second: Surfaces) -> int:
         return 1 if wins > losses else -1
     is_clear = abs(gain.mean()) > 0.01 + 3 * gain.std() / np.sqrt(len(gain))
     return int(np.sign(gain.mean())) if is_clear else 0
+
+
+def _centrality(centres: np.ndarray) -> np.ndarray:
+    """Boards of one family share their outline, holes and headers, so the middle counts most."""
+    offsets = centres - centres.mean(0)
+    spread = offsets.T @ offsets / len(offsets) + SIDE * np.eye(2)
+    weights = np.exp(-np.einsum("na,ab,nb->n", offsets, np.linalg.inv(spread), offsets) / 3)
+    return weights / weights.mean()
 
 
 def _fills_a_square(centres: np.ndarray) -> np.ndarray:

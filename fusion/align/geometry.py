@@ -1,5 +1,6 @@
 """Homographies between pixel grids. Points are (x, y), and pixel centres are whole numbers."""
 
+import cv2
 import numpy as np
 
 
@@ -61,6 +62,15 @@ def affine(linear: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.nda
     matrix[:2, :2] = linear
     matrix[:2, 2] = target - linear @ source
     return matrix
+
+
+def flattened(homography: np.ndarray, point: np.ndarray) -> np.ndarray:
+    """The affine map that agrees with a homography around a point."""
+    return affine(jacobian(homography, point), point, project(homography, point[None])[0])
+
+
+def area(polygon: np.ndarray) -> float:
+    return cv2.contourArea(polygon.astype(np.float32)) if len(polygon) > 2 else 0.0
 
 
 def distance(first: np.ndarray, second: np.ndarray, points: np.ndarray) -> float:

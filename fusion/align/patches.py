@@ -14,7 +14,7 @@ REACH = 6
 _WINDOW = SIDE + 2 * REACH
 _SHIFTS = np.arange(-REACH, REACH + 1)
 _MIN_VARIANCE = 0.04
-_ENOUGH_PATCHES = 300
+_ENOUGH_PATCHES = 400
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,17 @@ class Surfaces:
     """Each patch's correlation at every shift within reach, (n, shifts, shifts).
 
     `seen` marks the patches that the moving picture covers, and `usable` those where it has detail.
+    `variety` is 0 for a patch whose edges all run one way, which many boards would match, up to 1.
     """
 
     centres: np.ndarray
+    variety: np.ndarray
     values: np.ndarray
     seen: np.ndarray
     usable: np.ndarray
+
+    def __getitem__(self, chosen: np.ndarray) -> "Surfaces":
+        return Surfaces(*(values[chosen] for values in vars(self).values()))
 
     def matches(self, pull: float) -> Matches:
         """The peaks. `pull` is the correlation that a peak forfeits per squared pixel of shift."""
@@ -91,6 +96,9 @@ class Patches:
         self.overlap = (SIDE // stride) ** 2
 
         templates = sliding_window_view(field, (SIDE, SIDE))[self._y, self._x]
+        lengths = np.abs(templates)
+        one_way = np.abs((templates * lengths).sum((1, 2))) / np.square(lengths).sum((1, 2))
+        self._variety = np.clip(2.2 * (0.9 - one_way), 0, 1)
         templates -= templates.mean((1, 2), keepdims=True)
         templates /= SIDE * np.linalg.norm(templates, axis=(1, 2), keepdims=True)
         self._spectra = fft.fft2(templates, (_WINDOW, _WINDOW)).conj()
@@ -114,7 +122,7 @@ class Patches:
 
         values = np.zeros((len(usable), size, size), np.float32)
         values[usable] = products / spread
-        return Surfaces(self.centres, values, seen, usable)
+        return Surfaces(self.centres, self._variety, values, seen, usable)
 
 
 def _box(values: np.ndarray) -> np.ndarray:

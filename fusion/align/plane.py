@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion.align.geometry import affine, project
+from fusion.align.geometry import affine, flattened, project
 from fusion.align.patches import Matches
 
 MIN_MATCHES = 6
 _AFFINE, _PROJECTIVE = 6, 8
 _TRIALS = 96
 _SCORED = 400
+_NEAR = 3.5
+_CLEAR_TILT = 8  # Chi-squared, with two degrees of freedom.
 
 
 @dataclass(frozen=True)
@@ -29,83 +31,135 @@ class Plane:
         return float(np.sqrt(variance.max()))
 
 
-def fit_plane(matches: Matches, current: np.ndarray, tolerance: float, perspective: bool) -> Plane:
+def fit_plane(
+    matches: Matches, current: np.ndarray, tolerance: float, perspective: bool, polish: bool = False
+) -> Plane:
     """Improve `current`, the homography under which the matches were measured.
 
     Matches further than `tolerance` pixels from the plane count for nothing. Perspective is fitted
     only if allowed, and kept only if the matches clearly call for it.
     """
-    middle = matches.centres.mean(0)
     radius = float(np.sqrt(matches.centres.var(0).sum())) + 1
-    to_unit = affine(np.eye(2) / radius, middle, np.zeros(2))
+    to_unit = affine(np.eye(2) / radius, matches.centres.mean(0), np.zeros(2))
 
-    # The unknown is a correction to the affine part of `current`, so it is always near the identity.
+    # The unknown is a small correction to the affine part of `current`.
     sources = project(np.linalg.inv(current), matches.centres + matches.offsets)
-    homogeneous = np.column_stack([sources, np.ones(len(sources))])
-    flat = np.vstack([np.linalg.lstsq(homogeneous, project(current, sources))[0].T, [0, 0, 1]])
+    flat = flattened(current, sources.mean(0))
     start, target = project(to_unit @ flat, sources), project(to_unit, matches.centres)
-    problem = _Problem(_design(start, target), (target - start) * radius, matches.certainty)
+    problem = _Problem(start, target, radius, matches.certainty)
+    unknowns = _PROJECTIVE if perspective else _AFFINE
 
-    misfit = _consensus(problem, -matches.offsets, target, tolerance)
-    solution, covariance = problem.solve(misfit, tolerance, _PROJECTIVE if perspective else _AFFINE)
+    misfit, limit = problem.consensus(-matches.offsets, tolerance), tolerance
+    for _ in range(3):
+        solution = problem.solve(misfit, limit, unknowns, rounds=2)
+        misfit = problem.misfit(solution)
+        # Precise matches allow a tighter limit, which sheds even low parts.
+        limit = float(np.clip(1.7 * problem.scatter(misfit, tolerance), 0.3 * tolerance, tolerance))
+    if polish:
+        solution = problem.restarted(solution, limit)
+
+    covariance = problem.covariance(solution, limit)
     tilt = solution[_AFFINE:]
-    if perspective and tilt @ np.linalg.solve(covariance[_AFFINE:, _AFFINE:], tilt) < 20:
-        solution, _ = problem.solve(problem.misfit(solution), tolerance, _AFFINE)
+    if perspective and tilt @ np.linalg.solve(covariance[_AFFINE:, _AFFINE:], tilt) < _CLEAR_TILT:
+        solution = problem.solve(problem.misfit(solution), limit, _AFFINE, rounds=3)
 
     correction = np.eye(3) + np.append(solution / radius, 0).reshape(3, 3)
-    homography = np.linalg.inv(to_unit) @ correction @ to_unit @ flat
-    return Plane(homography, to_unit, covariance)
+    return Plane(np.linalg.inv(to_unit) @ correction @ to_unit @ flat, to_unit, covariance)
 
 
 class _Problem:
-    """Least squares for `design @ solution = shifts`, in pixels, reweighted against outliers."""
+    """Least squares in pixels, reweighted against outliers. Leading axes hold separate attempts.
 
-    def __init__(self, design: np.ndarray, shifts: np.ndarray, certainty: np.ndarray) -> None:
-        self.design, self.shifts = design, shifts
-        self.weights = certainty[:, 0, 0] + certainty[:, 1, 1] + 1e-9
-        self.directions = certainty / self.weights[:, None, None] * 1.5
-        self.weighted = certainty @ design
+    Sums over matches use einsum, whose result does not depend on the number of threads.
+    """
+
+    def __init__(
+        self, start: np.ndarray, target: np.ndarray, radius: float, certainty: np.ndarray
+    ) -> None:
+        self._points = target
+        self._design = _design(start, target)
+        self._shifts = (target - start) * radius
+        self._weights = certainty[:, 0, 0] + certainty[:, 1, 1] + 1e-9
+        self._metric = 1.5 * certainty / self._weights[:, None, None]
+        both_sides = np.dstack([self._design, self._shifts])
+        self._equations = (certainty @ self._design).mT @ both_sides
 
     def misfit(self, solution: np.ndarray) -> np.ndarray:
-        return self.shifts - (self.design.reshape(-1, _PROJECTIVE) @ solution).reshape(-1, 2)
+        moved = solution @ self._design.reshape(-1, _PROJECTIVE).T
+        return self._shifts - moved.reshape(*solution.shape[:-1], -1, 2)
 
-    def squared(self, misfit: np.ndarray, chosen: slice = slice(None)) -> np.ndarray:
-        x, y, metric = misfit[..., 0], misfit[..., 1], self.directions[chosen]
-        return metric[:, 0, 0] * x * x + 2 * metric[:, 0, 1] * x * y + metric[:, 1, 1] * y * y
+    def scatter(self, misfit: np.ndarray, tolerance: float) -> float:
+        distances = np.sqrt(self._squared(misfit).clip(0))
+        near = distances[distances < 1.5 * tolerance]
+        return float(np.median(near)) if len(near) else tolerance
 
     def solve(
-        self, misfit: np.ndarray, tolerance: float, unknowns: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        prior = np.diag([1e-4] * _AFFINE + [1e-3 if unknowns == _PROJECTIVE else 1e9] * 2)
-        for _ in range(8):
-            squared = self.squared(misfit)
-            kept = np.maximum(1 - squared / tolerance**2, 0) ** 2
-            weighted = (self.weighted * kept[:, None, None]).reshape(-1, _PROJECTIVE)
-            normal = np.einsum("np,nq->pq", weighted, self.design.reshape(-1, _PROJECTIVE)) + prior
-            solution = np.linalg.solve(normal, np.einsum("np,n->p", weighted, self.shifts.ravel()))
+        self,
+        misfit: np.ndarray,
+        limit: float,
+        unknowns: int,
+        rounds: int,
+        among: np.ndarray | bool = True,
+    ) -> np.ndarray:
+        for _ in range(rounds):
+            normal, right = self._normal(self._closeness(misfit, limit) ** 2 * among, unknowns)
+            solution = np.linalg.solve(normal, right)[..., 0]
             misfit = self.misfit(solution)
+        return solution
 
-        freedom = max(2 * kept.sum() - unknowns, 0.1)
-        variance = ((kept * self.weights * squared).sum() + 0.05) / freedom
-        return solution, variance * np.linalg.inv(normal)
+    def covariance(self, solution: np.ndarray, limit: float) -> np.ndarray:
+        misfit = self.misfit(solution)
+        kept = self._closeness(misfit, limit) ** 2
+        freedom = max(2 * kept.sum() - _PROJECTIVE, 0.1)
+        variance = ((kept * self._weights * self._squared(misfit)).sum() + 0.05) / freedom
+        return variance * np.linalg.inv(self._normal(kept, _PROJECTIVE)[0])
 
+    def consensus(self, misfit: np.ndarray, limit: float) -> np.ndarray:
+        """What is left after the best of many affine corrections, each through three matches."""
+        odds = np.linalg.det(self._metric).clip(1e-6) * self._weights**2
+        triples = np.random.default_rng(0).choice(len(odds), (_TRIALS, 3), p=odds / odds.sum())
+        points = np.column_stack([self._points, np.ones(len(odds))])
+        triples = triples[np.abs(np.linalg.det(points[triples])) > 0.1]
 
-def _consensus(
-    problem: _Problem, misfit: np.ndarray, points: np.ndarray, tolerance: float
-) -> np.ndarray:
-    """The misfit left by the affine correction, out of many through three matches, that most join."""
-    rng = np.random.default_rng(0)
-    strength = np.linalg.det(problem.directions).clip(1e-6) * problem.weights**2
-    triples = rng.choice(len(points), (_TRIALS, 3), p=strength / strength.sum())
-    homogeneous = np.column_stack([points, np.ones(len(points))])
-    triples = triples[np.abs(np.linalg.det(homogeneous[triples])) > 0.1]
+        corrections = np.linalg.solve(points[triples], misfit[triples])
+        corrections = np.concatenate([np.zeros((1, 3, 2)), corrections])
+        some = slice(None, None, len(odds) // _SCORED + 1)
+        support = self._support(misfit[some] - points[some] @ corrections, limit, some)
+        return misfit - points @ corrections[support.argmax()]
 
-    corrections = np.linalg.solve(homogeneous[triples], misfit[triples])
-    corrections = np.concatenate([np.zeros((1, 3, 2)), corrections])
-    some = slice(None, None, len(points) // _SCORED + 1)
-    squared = problem.squared(misfit[some] - homogeneous[some] @ corrections, some)
-    support = (np.maximum(1 - squared / tolerance**2, 0) ** 3 * problem.weights[some] ** 0.5).sum(1)
-    return misfit - homogeneous @ corrections[support.argmax()]
+    def restarted(self, solution: np.ndarray, limit: float) -> np.ndarray:
+        """Start again from each half of the board, and keep the plane that most matches lie on.
+
+        A fit to the whole can lean to take in a tall connector along one edge.
+        """
+        angles = np.arange(8) * np.pi / 4
+        along = np.column_stack([np.cos(angles), np.sin(angles)]) @ self._points.T
+        inward = -np.vstack([np.abs(self._points.T), np.linalg.norm(self._points, axis=1)])
+        places = np.vstack([along, inward])
+        halves = places > np.median(places, axis=1, keepdims=True)
+        starts = self.solve(self.misfit(solution), 1.5 * limit, _AFFINE, rounds=4, among=halves)
+        broad = self.solve(self.misfit(solution), 1.5 * _NEAR, _AFFINE, rounds=4)
+        ends = self.solve(
+            self.misfit(np.vstack([solution, broad, starts])), limit, _PROJECTIVE, rounds=8
+        )
+        return ends[self._support(self.misfit(ends), limit).argmax()]
+
+    def _support(self, misfit: np.ndarray, limit: float, some: slice = slice(None)) -> np.ndarray:
+        """Near misses count too, or a scan with a wobble would be fitted along one slope of it."""
+        exact, near = (self._closeness(misfit, reach, some) ** 3 for reach in (limit, _NEAR))
+        return ((exact + 0.5 * near) * np.sqrt(self._weights[some])).sum(-1)
+
+    def _normal(self, kept: np.ndarray, unknowns: int) -> tuple[np.ndarray, np.ndarray]:
+        prior = np.diag([1e-4] * _AFFINE + [1e-3 if unknowns == _PROJECTIVE else 1e9] * 2)
+        sums = np.einsum("...n,npq->...pq", kept, self._equations)
+        return sums[..., :-1] + prior, sums[..., -1:]
+
+    def _closeness(self, misfit: np.ndarray, limit: float, some: slice = slice(None)) -> np.ndarray:
+        return np.maximum(1 - self._squared(misfit, some) / limit**2, 0)
+
+    def _squared(self, misfit: np.ndarray, some: slice = slice(None)) -> np.ndarray:
+        x, y, metric = misfit[..., 0], misfit[..., 1], self._metric[some]
+        return metric[:, 0, 0] * x * x + 2 * metric[:, 0, 1] * x * y + metric[:, 1, 1] * y * y
 
 
 def _design(start: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -7,7 +7,17 @@ import cv2
 import numpy as np
 from scipy import fft
 
-from fusion.align.geometry import affine, centre, distance, jacobian, rotation, translation
+from fusion.align.edges import smoothed, straightening
+from fusion.align.geometry import (
+    affine,
+    area,
+    centre,
+    distance,
+    flattened,
+    project,
+    rotation,
+    translation,
+)
 from fusion.align.view import View
 
 Scored = tuple[float, np.ndarray]
@@ -50,10 +60,9 @@ class Thumbnail:
 
     def _field(self, view: View, to_grid: np.ndarray) -> np.ndarray:
         field, inside = view.field(to_grid, self._shape)
-        parts = field[..., None].view(np.float32)
         # Boards are full of parallel edges, which would match anywhere.
-        parts = (parts - cv2.blur(parts, (9, 9))) * inside[..., None]
-        return (parts / (np.sqrt(np.square(parts).sum()) + 1e-6)).view(np.complex64)[..., 0]
+        field = (field - smoothed(field, 9)) * inside
+        return field / (np.sqrt(np.square(np.abs(field)).sum()) + 1e-6)
 
 
 def same_extent(moving: View, frame: View) -> list[np.ndarray]:
@@ -85,22 +94,24 @@ def any_turn(moving: View, frame: View) -> list[np.ndarray]:
 
 def rivals(moving: View, frame: View, homography: np.ndarray) -> list[np.ndarray]:
     """Other placements that look nearly as good: one chip along, or a symmetric board flipped."""
-    thumbnail = Thumbnail(frame, frame.upright, side=80)
-    linear = thumbnail.linear @ jacobian(homography, moving.middle)
-    scored = [*thumbnail.slide(moving, linear, 6), *thumbnail.slide(moving, _SWAP @ linear)]
-    top = max(score for score, _ in scored)
-    close = [(score, rival) for score, rival in scored if score > 0.6 * top]
+    to_survey, field = frame.survey
+    moved, _ = moving.field(to_survey @ homography, field.shape, blur=0.7)
+    # Only edges that both pictures show can be the board's.
+    upright = straightening(to_survey, field * (field * moved.conj()).real.clip(0))
+    covered = area(project(homography, moving.outline)) / (area(frame.outline) + 1)
+    thumbnail = Thumbnail(frame, upright, side=round(80 / np.sqrt(np.clip(covered, 0.15, 1))))
+
+    itself = flattened(homography, moving.middle)
+    linear = thumbnail.linear @ itself[:2, :2]
+    scored = [*thumbnail.slide(moving, linear, peaks=6), *thumbnail.slide(moving, _SWAP @ linear)]
+    scored.sort(key=lambda pair: -pair[0])
+
     apart = 2.5 / np.sqrt(abs(np.linalg.det(thumbnail.linear)))
-    flat = affine(
-        jacobian(homography, moving.middle), moving.middle, _at(homography, moving.middle)
-    )
-    others = [pair for pair in close if distance(pair[1], flat, moving.outline) > apart]
-    return [rival for _, rival in sorted(others, key=lambda pair: -pair[0])[:6]]
-
-
-def _at(homography: np.ndarray, point: np.ndarray) -> np.ndarray:
-    mapped = homography @ [*point, 1]
-    return mapped[:2] / mapped[2]
+    return [
+        rival
+        for score, rival in scored[:7]
+        if score > 0.6 * scored[0][0] and distance(rival, itself, moving.outline) > apart
+    ]
 
 
 def _squared_up(other: View, fixed: View, sizes: list[tuple[float, float]]) -> Iterator[Scored]:

@@ -1,14 +1,11 @@
-"""One side of a pair as the aligner sees it: the directions of its edges, on any grid.
-
-Two cameras disagree on brightness, colour and even the sign of contrast, but they agree on where
-edges lie and which way they run.
-"""
+"""One side of a pair as the aligner sees it: its picture and its edges, on any grid."""
 
 from functools import cached_property
 
 import cv2
 import numpy as np
 
+from fusion.align.edges import edge_field, straightening
 from fusion.align.geometry import antialias_sigma, corners, footprint, project, resizing
 from fusion.align.picture import display, reduced
 from fusion.io.raster import Raster
@@ -16,7 +13,7 @@ from fusion.io.raster import Raster
 _READ_WHOLE_UP_TO = 800_000
 _MOST_PIXELS = 4_000_000
 _SURVEY_PIXELS = 200**2
-_CHANNEL_SUM = np.ones((1, 3), np.float32)
+_STRONGEST_STRIPE = 8
 
 
 class View:
@@ -29,7 +26,9 @@ class View:
         if pixels > _READ_WHOLE_UP_TO and raster.pixels() is None:
             wanted = max(2, int(np.ceil(np.sqrt(pixels / _MOST_PIXELS))))
             self._reduction = min(wanted, *self.shape)
-        self._pyramid = [display(raster, self._reduction)]
+        picture = display(raster, self._reduction)
+        is_large_photo = pixels > _READ_WHOLE_UP_TO and raster.raw.is_picture
+        self._pyramid = [picture if is_large_photo else _without_stripes(picture)]
 
     def picture(self, to_grid: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
         """Antialiased float32 RGB on a grid. Beyond the picture its border is repeated."""
@@ -70,7 +69,7 @@ class View:
     @cached_property
     def detail(self) -> np.ndarray:
         """(n, 2) points spread over the picture's clear edges. Few or none if it is blank."""
-        to_grid, field = self._survey
+        to_grid, field = self.survey
         strength = cv2.blur(np.abs(field), (5, 5))
         y, x = np.nonzero(strength > max(0.2, 0.4 * strength.max()))
         points = np.column_stack([x, y])[:: len(x) // 3000 + 1]
@@ -89,50 +88,20 @@ class View:
 
     @cached_property
     def upright(self) -> np.ndarray:
-        """The linear map that lays the two commonest edge directions along the axes.
-
-        On a board they are at right angles, so this undoes both a turn and the skew that unequal
-        axes give a turned board.
-        """
-        field = self._survey[1]
-        coherent = cv2.blur(field[..., None].view(np.float32), (3, 3)).view(np.complex64).ravel()
-        degrees = np.round(np.degrees(np.angle(coherent)) / 2).astype(int) % 180
-        votes = np.bincount(degrees, np.abs(coherent) ** 3, 180)
-        gaps = np.abs((np.arange(180)[:, None] - np.arange(180) + 90) % 180 - 90)
-        votes = (np.exp(-0.5 * (gaps / 2) ** 2) * votes).sum(1)
-        # Diagonal traces are common too, so pairs nearer a right angle are preferred.
-        pairs = np.outer(votes, votes) * np.clip((gaps - 35) / 55, 0, 1)
-        angles = np.radians(np.unravel_index(pairs.argmax(), pairs.shape))
-        normals = np.column_stack([np.cos(angles), np.sin(angles)]) @ self._survey[0][:2, :2]
-        return normals / np.linalg.norm(normals, axis=1, keepdims=True)
+        return straightening(*self.survey)
 
     @cached_property
-    def _survey(self) -> tuple[np.ndarray, np.ndarray]:
+    def survey(self) -> tuple[np.ndarray, np.ndarray]:
+        """The map to a small grid over the whole picture, and the edge field there."""
         to_grid, shape = self.fitted(_SURVEY_PIXELS)
         return to_grid, self.field(to_grid, shape, blur=0.7)[0]
 
 
-def edge_field(picture: np.ndarray, inside: np.ndarray, blur: float = 0.0) -> np.ndarray:
-    """A complex number per pixel: twice the edge's angle, and a length below 2 for its clarity.
-
-    Doubling the angle forgets which side is brighter. Dividing by the local contrast forgets the
-    lighting, down to a floor that keeps noise from looking like edges.
-    """
-    if blur:
-        picture = cv2.GaussianBlur(picture, (0, 0), blur)
-    gx, gy = cv2.Sobel(picture, -1, 1, 0), cv2.Sobel(picture, -1, 0, 1)
-    xx, yy, xy = (cv2.transform(a * b, _CHANNEL_SUM) for a, b in ((gx, gx), (gy, gy), (gx, gy)))
-    energy = xx + yy
-    nearby = cv2.blur(energy, (7, 7))
-
-    step = max(int(np.sqrt(energy.size / 1500)), 1)
-    sample = nearby[::step, ::step][inside[::step, ::step] > 0]
-    if not len(sample):
-        return np.zeros(energy.shape, np.complex64)
-    quiet = np.partition(sample, len(sample) // 8)[len(sample) // 8]
-    mean = sample.mean()
-    floor = min(4 * quiet, 0.7 * mean) + 0.05 * mean + 30
-
-    weight = inside / (0.5 * (energy + nearby) + floor)
-    field = cv2.merge([(xx - yy) * weight, 2 * xy * weight])
-    return cv2.GaussianBlur(field, (3, 3), 0.6).view(np.complex64)[..., 0]
+def _without_stripes(picture: np.ndarray) -> np.ndarray:
+    """Remove the faint line that each sensor pixel of a line scanner draws down its column."""
+    rows = picture[:: len(picture) // 48 + 1].astype(np.float32)
+    stripes = np.median(rows - cv2.blur(rows, (11, 1)), axis=0)
+    limit = min(4 * float(np.median(np.abs(stripes))), _STRONGEST_STRIPE)
+    return (
+        (picture - stripes.clip(-limit, limit).round().astype(np.int16)).clip(0, 255).astype("u1")
+    )

@@ -44,7 +44,7 @@ class Warp:
         self._from_frame = inverse(homography, source.shape)
         self._from_output = self._from_frame @ resizing(1 / scale, 1 / scale)
 
-        span = np.maximum(footprint(homography, source.shape) / scale, 1)
+        span = np.clip(footprint(homography, source.shape) / scale, 1, source.shape[1::-1])
         self._sigma = antialias_sigma(span)
         self._radius = np.round(2.5 * self._sigma).astype(int)
 

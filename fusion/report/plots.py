@@ -144,6 +144,28 @@ def probe_bars(probes: Probes, chosen: Sequence[Probe], name: str, title: str) -
     return _plot(axes, name, title)
 
 
+def boxes(groups: Mapping[str, np.ndarray], colours: Sequence[str], title: str, label: str) -> Plot:
+    """A box for each group, from the top down, with whiskers to the 5th and 95th percentile."""
+    axes = _axes(0.8 + 0.22 * len(groups))
+    drawn = axes.boxplot(
+        list(groups.values()),
+        orientation="horizontal",
+        tick_labels=[_short(name, 24) for name in groups],
+        whis=(5, 95),
+        widths=0.6,
+        showfliers=False,
+        patch_artist=True,
+        medianprops={"color": INK},
+    )
+    for box, colour in zip(drawn["boxes"], colours, strict=True):
+        box.set(facecolor=colour, edgecolor=colour, alpha=0.6)
+    axes.set(xlabel=label)
+    axes.xaxis.set_major_locator(MaxNLocator(3))
+    axes.grid(axis="x")
+    axes.invert_yaxis()
+    return _plot(axes, title, title)
+
+
 def _axes(height: float) -> Axes:
     return Figure((WIDTH, height), layout="constrained").subplots()
 

@@ -50,7 +50,7 @@ def _describe(view: View) -> tuple[np.ndarray, np.ndarray, float]:
     even = (128 + 60 * grey / (contrast + 0.3 * contrast.mean() + 1)).clip(0, 255).astype(np.uint8)
 
     keypoints, descriptors = cv2.SIFT.create(_KEYPOINTS).detectAndCompute(even, None)
-    if descriptors is None:
+    if not keypoints:
         return np.zeros((0, 2)), np.zeros((0, 128)), 1.0
     # OpenCV's order depends on its threads.
     places = np.array([(*point.pt, point.size, point.angle) for point in keypoints])

@@ -8,6 +8,7 @@ import numpy as np
 from fusion.align.picture import display
 from fusion.align.warp import warp_labels
 from fusion.data.view import View
+from fusion.inference.half_layer import with_short_cuts
 from fusion.inference.run import Record
 from fusion.io.labels import read_board_mask
 from fusion.store.files import FileScene, Inputs, open_scene
@@ -34,7 +35,7 @@ def open_board(inputs: Inputs, record: Record) -> Board:
     check_names(list(inputs), record)
     data = record.recipe.data
     cameras = {key: given for key, given in inputs.items() if not _is_mask(key, record)}
-    scene = open_scene(cameras, record.preparation, data.grid)
+    scene = with_short_cuts(open_scene(cameras, record.preparation, data.grid), record.preparation)
     mask = _mask_on(scene, inputs[MASK]) if data.belt == "masked" else None
     return Board(scene, View(scene, data, mask))
 

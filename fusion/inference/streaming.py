@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from fusion.data.view import View
-from fusion.inference.board import check_names
+from fusion.inference.board import check_names, open_board
 from fusion.inference.engine import Engine, Features
 from fusion.inference.run import Record
-from fusion.store.files import open_scene
 from fusion.store.preparation import Preparation
 from fusion.tasks.decisions import most_likely
 from registry import FusionError
@@ -116,9 +115,8 @@ class Stream:
         lines, self._waiting = slice(0, self._waiting), 0
         view = self._view
         if view is None:
-            preparation = _on_one_grid(self._record.preparation)
-            data = self._record.recipe.data
-            view = View(open_scene({**self._intake, **self._references}, preparation), data)
+            record = self._record.model_copy(update={"preparation": _on_one_grid(self._record)})
+            view = open_board({**self._intake, **self._references}, record).view
             # The scene reads the intake in place. Opening it checks the scale, given any signal.
             if all(intake.any() for intake in self._intake.values()):
                 self._view = view
@@ -148,7 +146,8 @@ def _layout(arrays: Mapping[str, np.ndarray]) -> dict[str, tuple]:
     return {name: (array.shape[1:], array.dtype) for name, array in arrays.items()}
 
 
-def _on_one_grid(preparation: Preparation) -> Preparation:
+def _on_one_grid(record: Record) -> Preparation:
+    preparation = record.preparation
     treatments = {
         name: own.model_copy(update={"registered": True, "ratio": (own.scale, own.scale)})
         for name, own in preparation.modalities.items()

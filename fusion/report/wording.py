@@ -38,7 +38,8 @@ def answer(comparisons: Sequence[Comparison]) -> str:
 
 def advice(comparisons: Sequence[Comparison]) -> list[str]:
     """What would best decide the open comparisons."""
-    limits = [c.limited_by for c in comparisons if c.verdict == "not distinguishable"]
+    undecided = [c for c in comparisons if c.verdict == "not distinguishable" and any(c.by_seed)]
+    limits = [c.limited_by for c in undecided]
     if not limits:
         return []
     if limits.count("seeds") > len(limits) / 2:

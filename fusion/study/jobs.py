@@ -74,12 +74,6 @@ def jobs_of(study: Study, variants: Sequence[Variant], store: Store, folder: Pat
         entry = Entry(variant=variant.name, seed=seed, fold=fold, run=run)
         first = (seed, fold) == (study.seeds[0], folds[0])
         jobs.append(Job(entry, folder, plan, tuple(parents), first and variant.name in probed))
-
-    if len(variants) > 1 and len(distinct(jobs)) * len(variants) == len(jobs):
-        raise FusionError(
-            f"On this store ({', '.join(store.modalities)}) every variant is the same run, so "
-            "there is nothing to compare. Fusion heads need two modalities."
-        )
     return jobs
 
 
@@ -108,7 +102,7 @@ def _budgeted(
     """Every variant on the same boards for as many steps, inherited ones included."""
     changes: dict[str, object] = {"data.paired": True} if study.matched else {}
     if fold is not None:
-        changes |= {"data.folds.count": study.folds, "data.folds.index": fold}
+        changes |= {"data.folds.index": fold}
 
     recipes, plans = {}, {}
     for variant in variants:

@@ -24,7 +24,10 @@ def load_study(source: str | Path, overrides: Overrides = ()) -> tuple[Study, li
     from_file = _sort_into(document, read_yaml(path), str(path))
     _find_bases(document, path.parent)
     given = _sort_into(document, parse_overrides(overrides), "Overrides")
-    return validated(Study, document, f"The study {source}"), [from_file, given]
+    study = validated(Study, document, f"The study {source}")
+    if study.folds:
+        from_file |= {"data.folds.count": study.folds, "data.folds.index": 0}
+    return study, [from_file, given]
 
 
 def dotted(changes: Mapping[str, Any]) -> Settings:

@@ -67,6 +67,11 @@ def variants_of(study: Study, layers: Sequence[Settings], store: Store) -> list[
         )
     if not variants:
         raise FusionError(f"No variant takes the store's {', '.join(store.modalities)}.")
+    if "model.fusion" in study.grid and all(len(v.recipe.model.encoders) < 2 for v in variants):
+        raise FusionError(
+            "The study compares fusion heads, which need two modalities, but its variants have "
+            f"only {', '.join(variants[0].recipe.model.encoders)}."
+        )
 
     for key in shared[-1].keys() & {key for cell in cells for key in renamed(cell.settings, store)}:
         note(f"The study varies {key}, so the override holds only in variants that do not set it.")

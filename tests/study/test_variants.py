@@ -127,6 +127,17 @@ def test_folds_test_each_board_once_and_alike_for_all_variants(tiny_store, tmp_p
     assert sorted(tested["rgb"]) == sorted(tiny_store.boards)
 
 
+def test_folds_can_leave_the_test_boards_alone(tiny_store, tmp_path):
+    planned = jobs("modalities", tiny_store, tmp_path, "data.folds.pool=training", "folds=2")
+    used = {b for job in planned for own in job.plan.record.source.splits.values() for b in own}
+    assert used == set(tiny_store.boards) - set(tiny_store.split()["test"])
+
+
+def test_equal_variants_share_their_runs(tiny_store, study_file, tmp_path):
+    planned = jobs(study_file(variants={"a": None, "b": {}}), tiny_store, tmp_path)
+    assert (len(planned), len(distinct(planned))) == (6, 3)
+
+
 def test_changing_the_head_keeps_the_single_modality_runs(tiny_store, tmp_path):
     before, after = (
         jobs("modalities", tiny_store, tmp_path, "seed=0", f"model.fusion={head}")

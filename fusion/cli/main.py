@@ -10,6 +10,7 @@ from fusion.cli.ablate import ablate
 from fusion.cli.align import align
 from fusion.cli.demo import demo
 from fusion.cli.evaluate import evaluate
+from fusion.cli.export import export
 from fusion.cli.inspect import inspect
 from fusion.cli.listing import list_all
 from fusion.cli.predict import predict
@@ -25,7 +26,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (inspect, align, prepare, train, evaluate, predict, ablate, report, probe, demo):
+for command in (
+    inspect,
+    align,
+    prepare,
+    train,
+    evaluate,
+    predict,
+    export,
+    ablate,
+    report,
+    probe,
+    demo,
+):
     app.command()(command)
 app.command("list")(list_all)
 

@@ -1,7 +1,6 @@
 """`fusion predict`: boards' files in, a folder of results out."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -62,11 +61,10 @@ def predict(
     Among many boards, one that fails is listed in `failed` and the rest finish. Repeating the call
     does only the boards that are not done. A loaded `Predictor` brings its own options.
     """
-    is_loaded = isinstance(run, Predictor)
-    if is_loaded and options:
-        raise FusionError(f"Give {', '.join(options)} to fusion.load, which made this predictor.")
     if not isinstance(run, Predictor):
         run = load(run, plugins=plugins, accelerator=accelerator, **options)
+    elif options:
+        raise FusionError(f"Give {', '.join(options)} to fusion.load, which made this predictor.")
     check_names(list(inputs), run.record)
     batch = find_boards(inputs, run.record.preparation)
     done = Predictions(out=Path(out))
@@ -89,7 +87,7 @@ def predict(
                     raise
                 done.failed[job.name] = str(error)
                 note(f"{job.name} failed: {error}")
-        _write_summary(done)
+        _write_summary(done, run.record.identity, batch.is_single)
     return done
 
 
@@ -108,12 +106,14 @@ class _Job:
     def open(self) -> Board | Receipt:
         """The board, or its receipt if this very result is there already."""
         if not self.overwrite:
-            with suppress(OSError, ValueError):
-                receipt = Receipt.model_validate_json((self.folder / RECEIPT).read_bytes())
-                is_whole = all((self.folder / name).exists() for name in receipt.files)
-                if is_whole and receipt.key == self._key():
+            earlier = self.predictor.result_type.found_in(self.folder)
+            receipt = _receipt_in(self.folder)
+            if receipt and receipt.key == self._key():
+                if all((self.folder / name).exists() for name in receipt.files):
                     return receipt
-            if earlier := self.predictor.result_type.found_in(self.folder):
+            else:
+                earlier += self.folder.glob(RECEIPT)
+            if earlier:
                 raise taken(earlier[0])
         return open_board(self.inputs, self.predictor.record)
 
@@ -155,13 +155,21 @@ def _check_free(predictor: Predictor, out: Path, is_single: bool) -> None:
         raise taken(earlier[0])
 
 
-def _write_summary(done: Predictions) -> None:
-    """Of every board in the folder, so that those of an earlier call stay listed."""
-    receipts = {
-        path.parent.name: Receipt.model_validate_json(path.read_bytes())
-        for path in sorted(done.out.glob(f"*/{RECEIPT}"))
-        if path.parent.name not in done.boards and not (done.out / RECEIPT).exists()
-    } | done.boards
+def _receipt_in(folder: Path) -> Receipt | None:
+    try:
+        return Receipt.model_validate_json((folder / RECEIPT).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _write_summary(done: Predictions, run: str, is_single: bool) -> None:
+    """Boards that an earlier call of the same run put into the folder stay listed."""
+    receipts = dict(done.boards)
+    for path in [] if is_single else sorted(done.out.glob(f"*/{RECEIPT}")):
+        name = path.parent.name
+        earlier = None if name in receipts or name in done.failed else _receipt_in(path.parent)
+        if earlier and earlier.run == run:
+            receipts[name] = earlier
     rows = [{"board": name, **row} for name, own in receipts.items() for row in own.summary]
     if rows:
         with atomic(done.out / SUMMARY) as partial:

@@ -74,7 +74,7 @@ def load(
         if accelerator == "cuda":
             raise FusionError("An export runs on the CPU. For a GPU, give the run's folder.")
         exported = ExportedNetwork(Path(run))
-        return Predictor(exported.record, exported, wanted, f"onnx {exported.precision}")
+        return Predictor(exported.record, exported, wanted, "onnx")
     run = open_run(run)
     labeller = run.labeller(accelerator)
     return Predictor(run.record, labeller.engine, wanted, str(labeller.hardware))

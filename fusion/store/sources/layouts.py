@@ -6,6 +6,7 @@ from fusion.io.documents import read_yaml
 from fusion.io.locations import open_archive
 from fusion.store.dataset import Dataset
 from fusion.store.sources import pcb_vision, yolo
+from fusion.store.sources.class_folders import read_class_folders
 from fusion.store.sources.coco import read_coco
 from fusion.store.sources.deeppcb import read_deeppcb
 from fusion.store.sources.described import read_described
@@ -19,7 +20,8 @@ def read_dataset(source: Path) -> Dataset:
     if (dataset := find_dataset(source)) is None:
         raise FusionError(
             f"{source} is not a dataset.yaml, a folder with one, PCB-Vision's folder or zip, "
-            "or the folder of DeepPCB or of a YOLO, Pascal VOC or COCO dataset. "
+            "the folder of DeepPCB or of a YOLO, Pascal VOC or COCO dataset, "
+            "or a folder of pictures for each class. "
             "For files of your own, write a dataset.yaml beside them, such as:\n"
             "  classes: [others, ic, capacitor]\n"
             "  modalities:\n"
@@ -41,6 +43,7 @@ def find_dataset(source: Path) -> Dataset | None:
         or read_coco(source)
         or read_voc_dataset(source)
         or yolo.from_class_list(source)
+        or read_class_folders(source)
     )
 
 

@@ -1,0 +1,219 @@
+"""Time prediction beside the paper's U-Net, and beside a plain script, in one run.
+
+    python scripts/benchmark_predict.py --work DIR
+
+DIR gets 12 GB of simulated boards and briefly trained runs, which a second call reuses.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import psutil
+import segmentation_models_pytorch as smp
+import spectral
+import torch
+from paper_unet import PaperUNet
+from PIL import Image
+from sklearn.metrics import jaccard_score
+
+import fusion
+from fusion.align.geometry import resizing
+from fusion.data.view import View
+from fusion.inference.board import open_board
+from fusion.recipe.schema import PredictConfig
+from fusion.simulate.dataset import write_dataset
+from fusion.store.reader import StoredScene
+from registry import register_model
+
+SIZES = {"small": (272, 499), "large": (1100, 1024), "huge": (11000, 1024)}
+BRIEFLY = ["model.pretrained=false", "train.steps=60", "train.batch=8"]
+
+
+@register_model("smp_unet")
+class SmpUNet(torch.nn.Module):
+    """The peer's own ResNet-18 U-Net, so that both sides run the very same weights."""
+
+    def __init__(self, modalities):
+        super().__init__()
+        self.unet = smp.Unet(
+            "resnet18", encoder_weights=None, in_channels=modalities["hsi"].channels
+        )
+        self.unet.segmentation_head = torch.nn.Identity()
+
+    def forward(self, inputs):
+        return self.unet(inputs["hsi"])
+
+
+def write_boards(folder):
+    for size, photo in (("small", None), ("large", (3365, 2518))):
+        write_dataset(folder / size, 1, seed=1, size=SIZES[size], photo_size=photo)
+        homography = json.loads((folder / size / "homographies.json").read_text())["board01"]
+        (folder / size / "rig.json").write_text(json.dumps({"homography": homography}))
+
+    # The huge board is the large one ten times over, with a photo three times as fine.
+    large, huge = files_of(folder, "large"), files_of(folder, "huge")
+    for path in huge.values():
+        path.parent.mkdir(parents=True, exist_ok=True)
+    huge["hsi"].write_text(large["hsi"].read_text().replace("lines = 1100", "lines = 11000"))
+    with huge["hsi"].with_suffix(".bil").open("wb") as cube:
+        for _ in range(10):
+            with large["hsi"].with_suffix(".bil").open("rb") as part:
+                shutil.copyfileobj(part, cube)
+    photo = cv2.warpPerspective(cv2.imread(large["rgb"]), resizing(3, 3) @ homography, (3072, 3300))
+    cv2.imwrite(huge["rgb"], np.tile(photo, (10, 1, 1)))
+    huge["rgb.alignment"].write_text(json.dumps({"homography": resizing(1 / 3, 1 / 3).tolist()}))
+
+
+def files_of(folder, size):
+    names = {"rgb": "rgb/board01.jpg", "hsi": "hsi/board01.hdr", "rgb.alignment": "rig.json"}
+    return {key: folder / size / name for key, name in names.items()}
+
+
+def set_up(folder):
+    if not files_of(folder, "huge")["rgb.alignment"].exists():
+        write_boards(folder)
+    store = folder / "boards.h5"
+    if not store.exists():
+        fusion.prepare(write_dataset(folder / "training", 8), store)
+    peer = ["model.network=smp_unet", "train.batch=4"]
+    for name, recipe, own in (("fast", "fused-fast", []), ("hsi", "hsi", []), ("smp", "hsi", peer)):
+        fusion.train(recipe, store, folder / name, BRIEFLY + own, overwrite=True)
+    export = folder / f"{fusion.open_run(folder / 'fast').record.identity}.onnx"
+    if not export.exists():
+        fusion.export(folder / "fast", export, int8=True)
+    return export
+
+
+def best_seconds(work, repeats):
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds)
+
+
+@torch.inference_mode()
+def unet_rate(size):
+    """Pixels a second of the network alone, on a whole cube that is already in memory."""
+    rows, columns = (side + -side % 16 for side in SIZES[size])
+    unet, cube = PaperUNet(214, 4).eval(), torch.rand(1, 214, rows, columns)
+    return rows * columns / best_seconds(partial(unet, cube), 3 if size == "small" else 2)
+
+
+def in_memory(predictor, files):
+    """The inputs as the network takes them: read, aligned and at their scales."""
+    view = open_board(files, predictor.record).view
+    window = view.read(slice(0, view.shape[0]), slice(0, view.shape[1]))
+    return View(StoredScene(view.shape, view.gains, window.values, ()), view.data)
+
+
+def run_model(predictor, view):
+    for _ in predictor.engine.strips(view, PredictConfig()):
+        pass
+
+
+def stream(predictor, header):
+    """Push one line at a time, as a camera would."""
+    lines = predictor.stream()
+    for line in spectral.envi.open(header).open_memmap():
+        lines.push(line)
+    lines.finish()
+
+
+def cold_command(model, files, out):
+    """The seconds of one whole command, and its peak of allocated memory in GB."""
+    inputs = [f"{key}={path}" for key, path in files.items()]
+    command = [sys.executable, "-m", "fusion", "predict", model, *inputs, "--out", out]
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen([*command, "--overwrite"], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            memory = process.memory_info()
+            peak = max(peak, memory.rss - memory.shared)
+            time.sleep(0.01)
+    assert process.returncode == 0
+    return time.perf_counter() - start, peak / 1e9
+
+
+@torch.inference_mode()
+def plain_script(network, header, out):
+    cube = torch.from_numpy(np.asarray(spectral.envi.open(header).load()))
+    statistics = network.standardiser("hsi")
+    cube = ((cube - statistics.mean) / statistics.variance.sqrt()).permute(2, 0, 1)[None]
+    rows, columns = cube.shape[2:]
+    cube = torch.nn.functional.pad(cube, (0, -columns % 32, 0, -rows % 32), mode="replicate")
+    logits = network.body.output(network.body.model.unet(cube))
+    Image.fromarray(logits[0, :, :rows, :columns].argmax(0).byte().numpy()).save(out)
+
+
+def against_peer(folder, size):
+    header, out = files_of(folder, size)["hsi"], folder / "out"
+    network, predictor = (
+        fusion.open_run(folder / "smp").labeller().network,
+        fusion.load(folder / "smp"),
+    )
+    theirs = best_seconds(partial(plain_script, network, header, folder / "plain.png"), 2)
+    ours = best_seconds(partial(fusion.predict, predictor, {"hsi": header}, out, overwrite=True), 2)
+    truth, *found = (
+        np.asarray(Image.open(path)).ravel()
+        for path in (folder / size / "labels/board01.png", folder / "plain.png", out / "labels.png")
+    )
+    plain, own = (jaccard_score(truth, labels, average="macro") for labels in found)
+    print(
+        f"ResNet-18 U-Net, {size}: {ours:.2f} s against the plain script's {theirs:.2f} s, "
+        f"{theirs / ours:.1f} times. mIoU {own:.4f} against {plain:.4f}."
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--set-up-only", action="store_true")
+    arguments = parser.parse_args()
+    folder, out = arguments.work, arguments.work / "out"
+    export = set_up(folder)
+    if arguments.set_up_only:
+        return
+    fast, exported, hsi = map(fusion.load, (folder / "fast", export, folder / "hsi"))
+    rates = {size: unet_rate(size) for size in ("small", "large")}
+    rates["huge"] = rates["large"]
+
+    print("| cube | work | seconds | Mpx/s | times the U-Net | peak GB |\n" + "|---" * 6 + "|")
+    for size, (rows, columns) in SIZES.items():
+        pixels, rig = rows * columns, files_of(folder, size)
+        unaligned = {key: rig[key] for key in ("rgb", "hsi")}
+        to_files = partial(fusion.predict, out=out, overwrite=True)
+        jobs = {
+            "files to labels, rig": partial(fast, rig),
+            "files to all result files, rig": partial(to_files, fast, rig),
+            "the same from the int8 export": partial(to_files, exported, rig),
+            "streaming hsi": partial(stream, hsi, rig["hsi"]),
+        }
+        if size != "huge":
+            jobs["files to labels, aligned from scratch"] = partial(fast, unaligned)
+        jobs["model alone"] = partial(run_model, fast, in_memory(fast, rig))
+        repeats = {"small": 9, "large": 4, "huge": 1}[size]
+        found = {"the paper's U-Net": (pixels / rates[size], None)}
+        found |= {name: (best_seconds(job, repeats), None) for name, job in jobs.items()}
+        del jobs
+        for name, model in (("run", folder / "fast"), ("int8 export", export)):
+            files = rig if size == "huge" else unaligned
+            found[f"cold command, {name}"] = cold_command(model, files, out)
+        for name, (seconds, peak) in found.items():
+            rate = pixels / seconds
+            figures = f"{seconds:.3f} | {rate / 1e6:.2f} | {rate / rates[size]:.1f}"
+            print(f"| {size} | {name} | {figures} | {f'{peak:.2f}' if peak else ''} |", flush=True)
+    for size in ("small", "large"):
+        against_peer(folder, size)
+
+
+if __name__ == "__main__":
+    main()

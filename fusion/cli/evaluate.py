@@ -6,8 +6,6 @@ import typer
 import fusion
 from fusion.cli.options import AsJson, Plugins, RunFolder, print_json
 
-COLUMNS = ("iou", "precision", "recall", "f1")
-
 
 def evaluate(
     run: RunFolder,
@@ -22,16 +20,18 @@ def evaluate(
         print_json(scores)
         return
 
-    width = max(map(len, [*scores.per_class, "class"]))
-    typer.echo(f"{'class':<{width}}" + "".join(f"{column:>11}" for column in COLUMNS))
-    for name, own in scores.per_class.items():
-        cells = [f"{getattr(own, column):11.3f}" for column in COLUMNS] if own.pixels else []
+    task = fusion.open_run(run).record.task
+    columns = task.class_figures(scores)
+    width = max(map(len, [*task.classes, "class"]))
+    typer.echo(f"{'class':<{width}}" + "".join(f"{column:>11}" for column in columns))
+    for name in task.classes:
+        cells = [f"{own[name]:11.3f}" for own in columns.values() if own[name] is not None]
         undefined = f"  not in {split}: undefined, and left out of the mean"
         typer.echo(f"{name:<{width}}{''.join(cells) or undefined}")
     typer.echo(
-        f"mIoU {scores.miou:.3f}, accuracy {scores.accuracy:.3f} on {len(scores.per_board)} "
+        f"{task.in_brief(scores)} on {len(scores.per_board)} "
         f"{'simulated ' * scores.simulated}{split} boards, "
         f"against the labels drawn on {scores.labels_drawn_on}"
     )
     for grid, other in scores.other_labels.items():
-        typer.echo(f"mIoU {other.miou:.3f} against the labels drawn on {grid}")
+        typer.echo(f"{task.in_brief(other)} against the labels drawn on {grid}")

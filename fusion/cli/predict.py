@@ -29,6 +29,9 @@ def predict(
     pixel_size: Annotated[
         float | None, typer.Option(metavar="MM", help="The side of a frame pixel, for areas.")
     ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="The lowest score of a box. By default, the run's own.")
+    ] = None,
     accelerator: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
     plugin: Plugins = None,
     overwrite: Overwrite = False,
@@ -48,6 +51,7 @@ def predict(
         envi=envi,
         flip=flip,
         pixel_size_mm=pixel_size,
+        threshold=threshold,
     )
     if as_json:
         print_json(done)

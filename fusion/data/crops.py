@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import NamedTuple
 
 import cv2
@@ -12,7 +12,8 @@ from torch import Tensor
 
 from fusion.data.selection import Selection
 from fusion.data.tensors import as_tensor, real_values
-from fusion.data.view import View, for_opencv, nearest
+from fusion.data.view import for_opencv, nearest
+from fusion.store.scene import Scene
 from registry import UNLABELLED, Batch, FusionError, Geometric
 from registry.contract import PICTURE_CHANNELS
 
@@ -32,13 +33,13 @@ class KeptBatch(NamedTuple):
 
     def real(self) -> Batch:
         inputs = {name: real_values(kept, self.gains[name]) for name, kept in self.values.items()}
-        return Batch(inputs, self.labels.long())
+        return Batch(inputs, self.labels if self.labels.is_floating_point() else self.labels.long())
 
 
 @dataclass(frozen=True)
 class Board:
     name: str
-    view: View
+    view: Scene
     labels: np.ndarray
     counts: np.ndarray
     anchors: list[np.ndarray]
@@ -46,7 +47,13 @@ class Board:
 
 class Crops:
     """Batches by step number. A batch depends on the seed, step and labels and on nothing else,
-    so a resumed run, and every variant of a study, sees the same crops."""
+    so a resumed run, and every variant of a study, sees the same crops.
+
+    A task whose labels are not a class for each pixel overrides `index` and `labels`.
+    """
+
+    margin = 0.0
+    """The share of a crop's side, along each edge, that is kept clear of the chosen place."""
 
     def __init__(
         self,
@@ -59,21 +66,32 @@ class Crops:
     ) -> None:
         self.selection = selection
         self.batch, self.focus, self.geometry, self.seed = batch, focus, geometry, seed
-        self.boards = [_index(selection, name) for name in selection.boards("train")]
+        self.boards = [board for name in selection.boards("train") for board in self.index(name)]
         self.counts = np.stack([board.counts for board in self.boards])
         if not self.counts.any():
             raise FusionError("The training boards have no labelled pixel that every camera saw.")
         largest = np.max([board.labels.shape for board in self.boards], axis=0)
         self.shape = tuple(int(side) for side in np.minimum(largest, size or largest))
 
+    @property
+    def class_counts(self) -> list[int]:
+        return self.counts.sum(0).tolist()
+
+    def index(self, name: str) -> list[Board]:
+        """What there is to crop from in one board of the store."""
+        return [_index(self.selection, name)]
+
+    def labels(self, board: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+        return board.labels[sources]
+
     def __getitem__(self, step: int) -> KeptBatch:
         random = np.random.default_rng([self.seed, step])
         places = [self.place(random, self.geometry) for _ in range(self.batch)]
         values: dict[str, np.ndarray] = {}
-        labels = np.empty((self.batch, *self.shape), np.uint8)
+        labels = []
         for index, (board, matrix) in enumerate(places):
             sources = _sources(matrix, self.shape, board.labels.shape)
-            labels[index] = board.labels[sources]
+            labels.append(self.labels(board, matrix, sources))
             for name, crop in cut(board.view, matrix, sources).items():
                 if not index:
                     values[name] = np.empty((self.batch, *crop.shape), crop.dtype)
@@ -83,7 +101,7 @@ class Crops:
         return KeptBatch(
             {name: as_tensor(crops) for name, crops in values.items()},
             {name: torch.tensor(gains[name]).float().view(-1, 1, 1, 1) for name in values},
-            torch.from_numpy(labels),
+            torch.from_numpy(np.stack(labels)),
         )
 
     def place(
@@ -97,7 +115,10 @@ class Crops:
         anchor = board.anchors[class_][random.integers(len(board.anchors[class_]))]
 
         crop, whole = np.array(self.shape[::-1]), np.array(board.labels.shape[::-1])
-        corner = np.clip(anchor - random.integers(crop), 0, np.maximum(whole - crop, 0))
+        clear = (self.margin * crop).astype(int)
+        corner = np.clip(
+            anchor - random.integers(clear, crop - clear), 0, np.maximum(whole - crop, 0)
+        )
         moves = reduce(np.matmul, [move.matrix(random) for move in geometry], np.eye(3))
         middle = (crop - 1) / 2
         shift = corner + middle + moves[:2, 2] * crop - moves[:2, :2] @ middle
@@ -108,12 +129,12 @@ class Crops:
         random = np.random.default_rng(self.seed)
         shape = (min(self.shape[0], 64), min(self.shape[1], 64))
         samples: dict[str, list[Tensor]] = {name: [] for name in self.selection.modalities}
-        usable = {board.name: self._usable(board) for board in self.boards}
+        usable = cache(self._usable)
         for _ in range(min(pixels // (shape[0] * shape[1]), 512)):
             board, matrix = self.place(random)
             matrix[:, 2] += random.integers(np.subtract(self.shape, shape)[::-1] + 1)
             sources = _sources(matrix, shape, board.labels.shape)
-            valid = usable[board.name][sources]
+            valid = usable(board.name, board.view.shape)[sources]
             if not valid.any():
                 continue
             for name, kept in cut(board.view, matrix, sources).items():
@@ -121,14 +142,14 @@ class Crops:
                 samples[name].append(real_values(as_tensor(filled[None]), board.view.gains[name]))
         return {name: [sample.float() for sample in crops] for name, crops in samples.items()}
 
-    def _usable(self, board: Board) -> np.ndarray:
-        valid = self.selection.valid(board.name)
+    def _usable(self, name: str, shape: tuple[int, int]) -> np.ndarray:
+        valid = self.selection.valid(name)
         if self.selection.data.belt == "unfitted":
-            valid = valid & self.selection.on_board(board.name)
-        return nearest(valid, board.view.shape)
+            valid = valid & self.selection.on_board(name)
+        return nearest(valid, shape)
 
 
-def cut(view: View, matrix: np.ndarray, sources: Sources) -> dict[str, np.ndarray]:
+def cut(view: Scene, matrix: np.ndarray, sources: Sources) -> dict[str, np.ndarray]:
     """Every modality's crop. Beyond its edge the board is mirrored.
 
     Spectra are copied from the nearest pixel, as the labels are, so each stays a measured spectrum

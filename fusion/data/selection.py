@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from fusion.data.view import View, viewed
+from fusion.io.boxes import Boxes
 from fusion.recipe.schema import DataConfig, Folds
 from fusion.store.reader import Store
 from registry import UNLABELLED, FusionError, Modality, unknown
@@ -62,6 +63,13 @@ class Selection:
         """The labels on the grid, with every pixel that must not count marked as unlabelled."""
         labels = self.store.labels(board, self.data.labels, self.data.grid, drawn_on)
         return np.where(self.valid(board), labels, np.uint8(UNLABELLED))
+
+    def boxes(self, board: str, drawn_on: str | None = None) -> Boxes:
+        """The boxes on the grid. One whose centre must not count is marked as unlabelled."""
+        boxes = self.store.boxes(board, self.data.labels, self.data.grid, drawn_on)
+        columns, rows = boxes.centres.astype(int).T
+        is_seen = self.valid(board)[rows, columns]
+        return Boxes(boxes.corners, np.where(is_seen, boxes.labels, UNLABELLED))
 
     def valid(self, board: str) -> np.ndarray:
         scene = self.store.scene(board, [], self.data.grid)

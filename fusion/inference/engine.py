@@ -7,18 +7,21 @@ features are kept for the rest of the network.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from threading import Lock
 
 import cv2
 import numpy as np
 
+from fusion.data.reduction import reductions_of
 from fusion.data.view import View, nearest
-from fusion.inference.tiling import Strip, Tiling, largest_window
+from fusion.inference.tiling import Tiling, largest_window
 from fusion.io.raster import strips
 from fusion.recipe.schema import USUAL_TILE, PredictConfig
 from fusion.store.parallel import one_ahead
+from fusion.store.scene import Scene
+from fusion.tasks.task import Strip
 from registry import Modality
 
 BLENDED_OVERLAP = 64
@@ -48,6 +51,7 @@ class Features:
 class Engine(ABC):
     modalities: Mapping[str, Modality]
     stride: int
+    cell: int
     runs_elsewhere = False
     """On a GPU, which leaves the processor free to read the next tile."""
 
@@ -74,18 +78,27 @@ class Engine(ABC):
         return np.empty(shape, dtype)
 
     def strips(self, view: View, config: PredictConfig, flip: bool = False) -> Iterator[Strip]:
-        """Logits from top to bottom, on the scene's own grid even if the view resizes it."""
+        """Logits from top to bottom, on the scene's own grid even if the view resizes it.
+
+        Those of the board itself are followed by those of each further reduction.
+        """
         if view.shape != view.scene.shape:
             whole = self.read(view, *(slice(0, side) for side in view.shape), band=view.shape[0])
             yield _resized(self.answer(whole, view.gains, flip), view.scene.shape)
             return
+        for reduction, scene in reductions_of(view, view.data.reductions).items():
+            for strip in self._tiled(scene, config, flip):
+                yield replace(strip, reduction=reduction)
+
+    def _tiled(self, view: Scene, config: PredictConfig, flip: bool) -> Iterator[Strip]:
         tiling = self.tiling(view.shape, config)
         if self.runs_elsewhere:
             reading = one_ahead(lambda window: self.read(view, *window), tiling.windows())
             windows = (future.result() for future in reading)
         else:
             windows = (self.read(view, *window) for window in tiling.windows())
-        yield from tiling.joined(self.answer(found, view.gains, flip) for found in windows)
+        tiles = (self.answer(found, view.gains, flip) for found in windows)
+        yield from tiling.joined(tiles, self.cell)
 
     def tiling(self, shape: tuple[int, int], config: PredictConfig) -> Tiling:
         side = config.tile or USUAL_TILE
@@ -93,6 +106,7 @@ class Engine(ABC):
             return Tiling([slice(0, shape[0])], [slice(0, shape[1])])
         if config.overlap is not None or self.reach.pixels is None:
             overlap = min(BLENDED_OVERLAP, side // 2) if config.overlap is None else config.overlap
+            overlap -= overlap % self.cell
             return Tiling.of(shape, (side, side), overlap, self.stride, exact=False)
 
         overlap = 2 * self.reach.pixels
@@ -101,7 +115,7 @@ class Engine(ABC):
             window = largest_window(shape[1], self.reach.window_pixels, window[0])
         return Tiling.of(shape, window, overlap, self.stride, exact=True)
 
-    def read(self, view: View, rows: slice, columns: slice, band: int = BAND_ROWS) -> Features:
+    def read(self, view: Scene, rows: slice, columns: slice, band: int = BAND_ROWS) -> Features:
         valid = np.empty((rows.stop - rows.start, columns.stop - columns.start), bool)
         size = [side + -side % self.stride for side in valid.shape]
         values: dict[str, np.ndarray] = {}
@@ -143,8 +157,8 @@ class Engine(ABC):
                 flipped = {name: np.flip(v, axes).copy() for name, v in features.values.items()}
                 logits += np.flip(self.finish(flipped, gains), [axis + 1 for axis in axes])
             logits /= 4
-        rows, columns = features.valid.shape
-        return Strip(logits[:, :rows, :columns], features.valid)
+        rows, columns = (-(-side // self.cell) for side in features.valid.shape)
+        return Strip(logits[:, :rows, :columns], features.valid, self.cell)
 
 
 def _resized(strip: Strip, shape: tuple[int, int]) -> Strip:

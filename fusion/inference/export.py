@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 
-from fusion.inference.onnx_engine import FORMAT_VERSION, require_onnx, session
+from fusion.inference.engine import Reach
+from fusion.inference.onnx_engine import FORMAT_VERSION, ExportedNetwork, require_onnx, session
 from fusion.inference.probing import measure_reach
-from fusion.inference.run import Run, open_run
+from fusion.inference.run import Record, Run, open_run
 from fusion.inference.splitting import split
 from fusion.io.outputs import atomic, claimed
 from fusion.model.network import Network
@@ -19,6 +20,8 @@ from registry import FusionError, load_plugin
 
 TOLERANCE = 1e-3
 """Of the largest logit. Rounding alone stays a hundred times below it."""
+
+LARGEST_INT8_LOSS = 0.01
 
 _CHECKED_SIZES = ((1, 37, 90), (2, 128, 64), (1, 1, 3))
 
@@ -28,20 +31,28 @@ class Export(BaseModel):
     size_bytes: int
     difference: float
     """The largest from PyTorch's logits, as a share of the largest logit."""
+    scores: dict[str, float] = {}
+    """With int8, the headline score on the validation boards by precision."""
 
 
 def export(
     run: str | Path | Run,
     out: str | Path,
     *,
+    int8: bool = False,
+    data: str | Path | None = None,
     plugins: Sequence[str | Path] = (),
     overwrite: bool = False,
 ) -> Export:
-    """Write a run's network, with all that `predict` needs to know, as one .onnx file."""
+    """Write a run's network, with all that `predict` needs to know, as one .onnx file.
+
+    `int8` calibrates on the training boards of `data`, by default the run's own store.
+    """
     require_onnx()
     from onnx.helper import set_model_props
 
     from fusion.inference.onnx_graph import assembled, trace_parts
+    from fusion.inference.quantising import quantised, training_selection, validation_score
 
     out = Path(out)
     if out.suffix.lower() != ".onnx" or out.is_dir():
@@ -51,12 +62,14 @@ def export(
     for plugin in plugins:
         load_plugin(plugin)
     run = open_run(run)
+    selection = training_selection(run.record, data) if int8 else None
     network = run.labeller("cpu").network
     fronts, rest = split(network)
     levels = {name: front.level for name, front in fronts.items()}
 
     try:
-        model = assembled(*trace_parts(fronts, rest, network.stride), levels, network.stride)
+        traced = trace_parts(fronts, rest, network.stride)
+        model = assembled(*traced, levels, network.stride, network.cell)
         difference = _difference(model, network)
     except Exception as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
@@ -70,8 +83,29 @@ def export(
             "logit, so it was not written. Predict from the run's folder instead."
         )
 
-    reach = measure_reach(rest, levels, network.stride, size=4)
-    modalities, record = network.modalities, run.record
+    facts = _facts(run.record, network, measure_reach(rest, levels, network.stride, size=4))
+    set_model_props(model, facts | {"precision": '"float32"'})
+    scores = {}
+    if selection:
+        exact = ExportedNetwork(model)
+        smaller = quantised(traced[1], exact, selection)
+        model = assembled(traced[0], smaller, levels, network.stride, network.cell)
+        set_model_props(model, facts | {"precision": '"int8"'})
+        for engine in (exact, ExportedNetwork(model)):
+            scores[engine.precision] = validation_score(engine, run.record, selection)
+        if scores["int8"] < scores["float32"] - LARGEST_INT8_LOSS:
+            raise FusionError(
+                f"int8 lowers the validation score from {scores['float32']:.3f} to "
+                f"{scores['int8']:.3f}, so nothing was written. Export without --int8."
+            )
+
+    with claimed(out), atomic(out) as partial:
+        size = partial.write_bytes(model.SerializeToString())
+    return Export(path=out, size_bytes=size, difference=difference, scores=scores)
+
+
+def _facts(record: Record, network: Network, reach: Reach) -> dict[str, str]:
+    modalities = network.modalities
     # An export travels, so it leaves out where the store was and which boards it held.
     source = record.source.model_copy(update={"path": "", "splits": {}})
     facts = {
@@ -81,14 +115,12 @@ def export(
         "scales": {name: int(modality.scale) for name, modality in modalities.items()},
         "means": {name: network.standardiser(name).mean.tolist() for name in modalities},
         "stride": network.stride,
+        "cell": network.cell,
         "reach": reach.pixels,
         "window_pixels": reach.window_pixels,
         "record": record.model_copy(update={"source": source, "seen": []}).model_dump(mode="json"),
     }
-    set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
-    with claimed(out), atomic(out) as partial:
-        size = partial.write_bytes(model.SerializeToString())
-    return Export(path=out, size_bytes=size, difference=difference)
+    return {key: json.dumps(value) for key, value in facts.items()}
 
 
 @torch.no_grad()

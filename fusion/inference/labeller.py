@@ -3,23 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-
-import numpy as np
+from typing import Any
 
 from fusion.data.view import View
 from fusion.inference.engine import Engine
-from fusion.inference.tiling import Strip
 from fusion.inference.torch_engines import FoldedNetwork, WholeNetwork
 from fusion.model.hardware import Hardware
 from fusion.model.network import Network
 from fusion.recipe.schema import PredictConfig
-from fusion.tasks.segment import Segment
+from fusion.tasks.task import Strip, Task
 
 
 @dataclass(frozen=True)
 class Labeller:
     network: Network
-    task: Segment
+    task: Task
     tiling: PredictConfig
     hardware: Hardware
     is_trained: bool = False
@@ -31,8 +29,9 @@ class Labeller:
             return FoldedNetwork(self.network, self.hardware)
         return WholeNetwork(self.network, self.hardware, self.is_trained)
 
-    def labels(self, view: View) -> np.ndarray:
-        return np.concatenate([self.task.decide(s.logits, s.valid) for s in self.strips(view)])
+    def labels(self, view: View) -> Any:
+        """The task's answer: a label for each pixel, or boxes."""
+        return self.task.decide(self.strips(view))
 
     def strips(self, view: View) -> Iterator[Strip]:
         return self.engine.strips(view, self.tiling)

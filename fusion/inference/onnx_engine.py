@@ -11,7 +11,6 @@ import numpy as np
 
 from fusion.inference.engine import Engine, Reach
 from fusion.inference.run import Record
-from fusion.io.documents import validated
 from fusion.io.locations import reading_errors
 from fusion.store.parallel import cores, threads
 from registry import FusionError
@@ -47,31 +46,24 @@ def session(model: Any, thread_count: int) -> Any:
 
 
 class ExportedNetwork(Engine):
-    def __init__(self, path: Path) -> None:
-        require_onnx()
-        import onnx
+    def __init__(self, model: Any) -> None:
         from onnx.utils import Extractor
 
-        with reading_errors(path):
-            model = onnx.load_model_from_string(path.read_bytes())
-            facts = {entry.key: entry.value for entry in model.metadata_props}
-            if facts.get("format_version") != str(FORMAT_VERSION):
-                raise FusionError(
-                    f"{path} was not written by this release's `fusion export`. Export it again."
-                )
-            self.record = validated(Record, json.loads(facts["record"]), str(path))
-            self.modalities, self.stride = self.record.modalities, int(facts["stride"])
-            self._reach = Reach(json.loads(facts["reach"]), int(facts["window_pixels"]))
-            self._means = json.loads(facts["means"])
+        facts = {entry.key: json.loads(entry.value) for entry in model.metadata_props}
+        self.record = Record.model_validate(facts["record"])
+        self.modalities = self.record.modalities
+        self.stride, self.cell, self.precision = facts["stride"], facts["cell"], facts["precision"]
+        self._reach = Reach(facts["reach"], facts["window_pixels"])
+        self._means = facts["means"]
 
-            asked = os.environ.get("OMP_NUM_THREADS", "")
-            self._threads = int(asked) if asked.isdecimal() and int(asked) else cores()
-            part = Extractor(model).extract_model
-            self._fronts = {
-                name: session(part([name], [features_of(name)]), 1) for name in self.modalities
-            }
-            inputs = [features_of(name, padded=True) for name in self.modalities]
-            self._rest = session(part(inputs, [PADDED_LOGITS]), self._threads)
+        asked = os.environ.get("OMP_NUM_THREADS", "")
+        self._threads = int(asked) if asked.isdecimal() and int(asked) else cores()
+        part = Extractor(model).extract_model
+        self._fronts = {
+            name: session(part([name], [features_of(name)]), 1) for name in self.modalities
+        }
+        inputs = [features_of(name, padded=True) for name in self.modalities]
+        self._rest = session(part(inputs, [PADDED_LOGITS]), self._threads)
 
     @property
     def reach(self) -> Reach:
@@ -96,3 +88,17 @@ class ExportedNetwork(Engine):
     def share_out(self, work: Callable[[slice], None], bands: Iterable[slice]) -> None:
         with threads(self._threads) as pool:
             list(pool.map(work, bands))
+
+
+def open_export(path: Path) -> ExportedNetwork:
+    require_onnx()
+    import onnx
+
+    with reading_errors(path):
+        model = onnx.load_model_from_string(path.read_bytes())
+        facts = {entry.key: entry.value for entry in model.metadata_props}
+        if facts.get("format_version") != str(FORMAT_VERSION):
+            raise FusionError(
+                f"{path} was not written by this release's `fusion export`. Export it again."
+            )
+        return ExportedNetwork(model)

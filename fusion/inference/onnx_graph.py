@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 from fusion.inference.onnx_engine import PADDED_LOGITS, features_of
-from fusion.inference.splitting import Front, Rest
+from fusion.inference.splitting import Front, Rest, Stems
 from registry import Level
 from registry.pyramid import PROBE_SIZE
 
@@ -29,6 +29,37 @@ class _ChannelsLast(nn.Module):
         return self.rest({name: values.permute(0, 3, 1, 2) for name, values in pairs})
 
 
+class _MatrixFront(nn.Module):
+    """A front that begins with a 1×1 convolution, with that and the scaling as one matrix product.
+
+    ONNX Runtime would otherwise pass over the cube four times before the convolution.
+    """
+
+    def __init__(self, front: Front, first: nn.Conv2d, others: Sequence[nn.Module]) -> None:
+        super().__init__()
+        weight = first.weight.flatten(1)
+        self.matrix = nn.Parameter((weight * front.factor).T.contiguous())
+        self.bias = nn.Parameter(weight @ front.offset + (0 if first.bias is None else first.bias))
+        self.others = Stems(others)
+
+    def forward(self, values: Tensor) -> Tensor:
+        mixed = values @ self.matrix + self.bias
+        return self.others(mixed.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+
+def _in_order(modules: Iterable[nn.Module]) -> Iterator[nn.Module]:
+    for module in modules:
+        is_plain_chain = type(module).forward is nn.Sequential.forward
+        yield from _in_order(module.children()) if is_plain_chain else [module]
+
+
+def _quickest(front: Front) -> nn.Module:
+    first, *others = list(_in_order(front.stems)) or [nn.Identity()]
+    if type(first) is nn.Conv2d and first.kernel_size == (1, 1) and first.groups == 1:
+        return _MatrixFront(front, first, others).eval()
+    return front
+
+
 def trace_parts(
     fronts: Mapping[str, Front], rest: Rest, stride: int
 ) -> tuple[dict[str, onnx.ModelProto], onnx.ModelProto]:
@@ -36,7 +67,7 @@ def trace_parts(
     for name, front in fronts.items():
         sizes = {0: Dim.DYNAMIC, 1: Dim.DYNAMIC, 2: Dim.DYNAMIC}
         given = torch.rand(2, 5, 7, len(front.factor))
-        traced[name] = _traced(front, given, sizes, [name], features_of(name))
+        traced[name] = _traced(_quickest(front), given, sizes, [name], features_of(name))
 
     batch, down, across = Dim("batch"), Dim("down"), Dim("across")
     cells = max(PROBE_SIZE // stride, 2)
@@ -78,8 +109,12 @@ def assembled(
     rest: onnx.ModelProto,
     levels: Mapping[str, Level],
     stride: int,
+    cell: int,
 ) -> onnx.ModelProto:
-    """Inputs are (batch, rows, columns, channels), and `logits` is (batch, k, rows, columns)."""
+    """Inputs are (batch, rows, columns, channels), and `logits` is (batch, k, rows, columns).
+
+    With a `cell` above 1, the logits have that many times fewer rows and columns, rounded up.
+    """
     parts = [
         onnx.compose.add_prefix_graph(
             model.graph, f"part{index}/", rename_inputs=False, rename_outputs=False
@@ -97,14 +132,15 @@ def assembled(
             _tensor(features_of(name, p), [None] * 3 + [level.channels]) for p in (False, True)
         ]
     name, level = next(iter(levels.items()))
-    nodes += [*parts[-1].node, *_crop(name, round(1 / level.stride))]
+    nodes += [*parts[-1].node, *_crop(name, round(1 / level.stride) * cell)]
+    sides = ["rows", "columns"] if cell == 1 else ["cell_rows", "cell_columns"]
 
     outputs = parts[-1].output[0].type.tensor_type.shape.dim[1].dim_value
     graph = helper.make_graph(
         nodes,
         "pcb-fusion",
         inputs,
-        [_tensor("logits", ["batch", outputs, "rows", "columns"])],
+        [_tensor("logits", ["batch", outputs, *sides])],
         [weight for part in parts for weight in part.initializer],
         value_info=[*cuts, _tensor(PADDED_LOGITS, [None, outputs, None, None])],
     )
@@ -141,10 +177,12 @@ def _padding(name: str, multiple: int) -> list[onnx.NodeProto]:
 def _crop(name: str, scale: int) -> list[onnx.NodeProto]:
     return [
         _constant("crop/scale", scale),
+        _constant("crop/spare", scale - 1),
         _constant("crop/starts", 0, 0),
         _constant("crop/axes", 2, 3),
         helper.make_node("Shape", [name], ["crop/size"], start=1, end=3),
-        helper.make_node("Div", ["crop/size", "crop/scale"], ["crop/ends"]),
+        helper.make_node("Add", ["crop/size", "crop/spare"], ["crop/rounded"]),
+        helper.make_node("Div", ["crop/rounded", "crop/scale"], ["crop/ends"]),
         helper.make_node(
             "Slice", [PADDED_LOGITS, "crop/starts", "crop/ends", "crop/axes"], ["logits"]
         ),

@@ -1,22 +1,24 @@
 """`fusion.load`: a run or an export, loaded once, that answers for files and arrays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fusion.inference.board import Board, open_board
+from fusion.inference.detection import Detection
 from fusion.inference.engine import Engine
-from fusion.inference.results import Options
+from fusion.inference.results import Options, Result
 from fusion.inference.run import Record, Run, open_run
 from fusion.inference.segmentation import Segmentation
 from fusion.inference.streaming import Stream
 from fusion.store.files import Inputs
 from registry import FusionError, load_plugin
 
-RESULTS = {"segment": Segmentation}
+RESULTS: dict[str, Any] = {"segment": Segmentation, "detect": Detection}
+"""Each task's subclass of `Result`."""
 
 
 @dataclass(frozen=True)
@@ -27,25 +29,30 @@ class Predictor:
     runtime: str
     """What computes the answer, which can change its last digits."""
 
+    def __post_init__(self) -> None:
+        for field in fields(Options):
+            is_given = getattr(self.options, field.name) is not field.default
+            if is_given and field.name not in self.result_type.options:
+                task = self.record.recipe.task
+                raise FusionError(f"A run with `task: {task}` has no use for {field.name}.")
+
     @property
     def classes(self) -> tuple[str, ...]:
         return self.record.classes
 
     @property
-    def result_type(self) -> type[Segmentation]:
+    def result_type(self) -> type[Result]:
         return RESULTS[self.record.recipe.task]
 
-    def predict(
-        self, inputs: Inputs | None = None, /, **named: str | Path | np.ndarray
-    ) -> Segmentation:
-        """One board, given by modality as paths or as (lines, samples, bands) arrays."""
+    def predict(self, inputs: Inputs | None = None, /, **named: str | Path | np.ndarray) -> Any:
+        """The task's `Result` for one board, given as paths or (lines, samples, bands) arrays."""
         return self.answer(open_board({**(inputs or {}), **named}, self.record))
 
     __call__ = predict
 
-    def answer(self, board: Board) -> Segmentation:
+    def answer(self, board: Board) -> Result:
         strips = self.engine.strips(board.view, self.record.recipe.predict, self.options.flip)
-        return self.result_type(board, strips, self.record, self.options)
+        return RESULTS[self.record.recipe.task](board, strips, self.record, self.options)
 
     def stream(self, block: int = 128, references: Mapping[str, str | Path] = {}) -> Stream:
         """Label a scan as it arrives. A smaller `block` of lines means less delay, and more work.
@@ -69,12 +76,12 @@ def load(
     for plugin in plugins:
         load_plugin(plugin)
     if not isinstance(run, Run) and Path(run).suffix.lower() == ".onnx" and not Path(run).is_dir():
-        from fusion.inference.onnx_engine import ExportedNetwork
+        from fusion.inference.onnx_engine import open_export
 
         if accelerator == "cuda":
             raise FusionError("An export runs on the CPU. For a GPU, give the run's folder.")
-        exported = ExportedNetwork(Path(run))
-        return Predictor(exported.record, exported, wanted, "onnx")
+        exported = open_export(Path(run))
+        return Predictor(exported.record, exported, wanted, f"onnx {exported.precision}")
     run = open_run(run)
     labeller = run.labeller(accelerator)
     return Predictor(run.record, labeller.engine, wanted, str(labeller.hardware))

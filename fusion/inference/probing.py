@@ -81,10 +81,14 @@ def _reach_along(
 
     expected = body(clean)
     changed = (body(dyed) != expected).movedim(axis, 0).flatten(1).any(1).nonzero()
-    reach = max(middle - int(changed.min()), int(changed.max()) + 1 - middle - stride, 0)
+    cell = length // expected.shape[axis]
+    reach = max(
+        middle - int(changed.min()) * cell, (int(changed.max()) + 1) * cell - middle - stride, 0
+    )
     # Fixed windows and position codes are local, yet their answer depends on where a tile starts.
-    moved = body(shifted).narrow(axis, middle - stride, stride)
-    if reach > MAX_REACH or not is_close(moved, expected.narrow(axis, middle, stride)):
+    start, count = middle // cell, stride // cell
+    moved = body(shifted).narrow(axis, start - count, count)
+    if reach > MAX_REACH or not is_close(moved, expected.narrow(axis, start, count)):
         return None
     return reach + -reach % stride
 

@@ -9,7 +9,6 @@ from fusion.inference.labeller import Labeller
 from fusion.inference.run import WEIGHTS, Run
 from fusion.model.hardware import choose_hardware
 from fusion.model.network import Network
-from fusion.tasks.segment import TASKS
 from registry import FusionError
 from registry.catalogue import CATALOGUES
 from registry.pyramid import example, level_of
@@ -20,9 +19,8 @@ TRAINING_ONLY = ("loss", "augmentation")
 def restore(run: Run, accelerator: str = "auto") -> Labeller:
     recipe, expected = run.recipe, run.outcome.signature
     edited = _edited_plugins(run)
-    task = TASKS[recipe.task](run.record.classes)
-    config = recipe.model.model_copy(update={"pretrained": False})
-    network = Network(run.record.modalities, config, task.output_layer).eval()
+    task = run.record.task
+    network = task.network(run.record.modalities, download=False).eval()
 
     # An edit that leaves the network's answer alone, such as a comment, does no harm.
     try:
@@ -57,7 +55,8 @@ def signature(network: Network) -> Tensor:
     for name, modality in network.modalities.items():
         spread = network.standardiser(name).variance.sqrt().view(1, -1, 1, 1)
         inputs[name] = network.mean_input(name) + spread * (example(level_of(modality), 32) - 0.5)
-    return network(inputs)[0, :, 3::8, 5::8].flatten()
+    cell = min(network.cell, 8)
+    return network(inputs)[0, :, 3 // cell :: 8 // cell, 5 // cell :: 8 // cell].flatten()
 
 
 def _edited_plugins(run: Run) -> list[str]:

@@ -7,6 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
+import imagecodecs
+import numpy as np
+
 from fusion.io.spreadsheets import as_text
 from registry import FusionError
 
@@ -22,10 +25,13 @@ class Options:
     photo_labels: bool = False
     envi: bool = False
     pixel_size_mm: float | None = None
+    threshold: float | None = None
 
     def __post_init__(self) -> None:
         if self.pixel_size_mm is not None and not 0 < self.pixel_size_mm < float("inf"):
             raise FusionError(f"The pixel size is {self.pixel_size_mm} mm. It must be above 0.")
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise FusionError(f"The threshold is {self.threshold}. Scores run from 0 to 1.")
 
 
 class Result:
@@ -33,6 +39,8 @@ class Result:
 
     files: ClassVar[tuple[str, ...]]
     """Patterns of every file that it may write."""
+    options: ClassVar[tuple[str, ...]] = ()
+    """The fields of `Options` that it heeds. Any other is refused."""
 
     def summary(self) -> list[Row]:
         """A few rows of plain values that describe the board."""
@@ -64,6 +72,10 @@ class Result:
 
 def taken(path: Path) -> FusionError:
     return FusionError(f"{path} holds another result. Choose another --out, or add --overwrite.")
+
+
+def write_png(path: Path, pixels: np.ndarray) -> None:
+    path.write_bytes(imagecodecs.png_encode(pixels, level=1, filter=imagecodecs.PNG.FILTER.SUB))
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:

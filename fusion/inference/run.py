@@ -2,15 +2,17 @@
 
 import json
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from fusion.io.documents import validated
 from fusion.recipe.schema import Recipe
 from fusion.store.preparation import Preparation
-from fusion.tasks.scores import SegmentScores
+from fusion.tasks.catalogue import TASKS
+from fusion.tasks.task import Scores, Task
 from registry import FusionError, Modality
 
 if TYPE_CHECKING:
@@ -42,6 +44,8 @@ class Outcome(BaseModel):
     parameters: int
     signature: list[float]
     """The trained network's answer to a fixed input, which shows if a plug-in has changed."""
+    chosen: dict[str, float] = {}
+    """What the task chose on the validation boards, such as a threshold."""
 
 
 class Record(BaseModel):
@@ -59,9 +63,14 @@ class Record(BaseModel):
     versions: dict[str, str]
     outcome: Outcome | None = None
 
+    @property
+    def task(self) -> Task:
+        chosen = self.outcome.chosen if self.outcome else None
+        return TASKS[self.recipe.task](self.classes, self.recipe, chosen)
 
-class Evaluation(SegmentScores):
-    """The content of metrics.json."""
+
+class Evaluation(Scores):
+    """The content of metrics.json: these fields, after those of the task's own scores."""
 
     format_version: int = 1
     run: str
@@ -70,8 +79,16 @@ class Evaluation(SegmentScores):
     simulated: bool
     label_set: str | None
     labels_drawn_on: str
-    other_labels: dict[str, SegmentScores]
+    other_labels: dict[str, Any]
     """The same predictions against the labels drawn on each other modality's grid."""
+
+
+@cache
+def evaluation_of(task: str) -> type[Evaluation]:
+    scores: Any = TASKS[task].scores_type
+    fields: Any = {"other_labels": (dict[str, scores], ...)}
+    fields["per_board"] = (scores.model_fields["per_board"].annotation, ...)
+    return create_model("Evaluation", __base__=(Evaluation, scores), **fields)
 
 
 @dataclass(frozen=True)
@@ -92,7 +109,7 @@ class Run:
     def scores(self, split: str = "test") -> Evaluation | None:
         """The scores on a split of the run's own store, if it has been scored there."""
         try:
-            return Evaluation.model_validate_json(
+            return evaluation_of(self.recipe.task).model_validate_json(
                 (self.folder / SCORES / f"{split}.json").read_bytes()
             )
         except (FileNotFoundError, ValueError):

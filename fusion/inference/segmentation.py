@@ -7,21 +7,20 @@ from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
 
 from fusion.align.warp import warp_labels
 from fusion.inference.board import Board
 from fusion.inference.components import Component, find_components
-from fusion.inference.painting import painted, palette
-from fusion.inference.results import Options, Result, Row, write_table
+from fusion.inference.results import Options, Result, Row, write_png, write_table
 from fusion.inference.run import Record
-from fusion.inference.tiling import Strip
 from fusion.io.envi import write_envi
 from fusion.io.labels import background_of
 from fusion.io.raster import strips as cut
 from fusion.store.parallel import in_parallel
 from fusion.tasks.decisions import most_likely, softmax
+from fusion.tasks.painting import painted, palette
+from fusion.tasks.task import Strip
 from registry import UNLABELLED
 
 
@@ -36,6 +35,7 @@ class Segmentation(Result):
         *("labels.png", "overlay.png", "components.csv"),
         *("probabilities.npy", "labels_on_*.png", "classification.hdr", "classification.img"),
     )
+    options = ("flip", "probabilities", "photo_labels", "envi", "pixel_size_mm")
 
     def __init__(
         self, board: Board, strips: Iterable[Strip], record: Record, options: Options
@@ -98,7 +98,7 @@ class Segmentation(Result):
         in_parallel(lambda write: write(folder), writers)
 
     def _write_overlay(self, folder: Path) -> None:
-        _write_png(folder / "overlay.png", self.overlay())
+        write_png(folder / "overlay.png", self.overlay())
 
     def _write_components(self, folder: Path) -> None:
         names = [field.name for field in fields(Component)]
@@ -106,13 +106,13 @@ class Segmentation(Result):
         write_table(folder / "components.csv", ["class", *names[1:]], rows)
 
     def _write_labels(self, folder: Path) -> None:
-        _write_png(folder / "labels.png", self.labels)
+        write_png(folder / "labels.png", self.labels)
         if self.probabilities is not None:
             np.save(folder / "probabilities.npy", self.probabilities)
         if self._options.photo_labels:
             for name, raster in self._board.scene.rasters.items():
                 if raster.raw.is_picture:
-                    _write_png(folder / f"labels_on_{name}.png", self.labels_on(name))
+                    write_png(folder / f"labels_on_{name}.png", self.labels_on(name))
         if self._options.envi:
             header = {
                 "file type": "ENVI Classification",
@@ -130,7 +130,3 @@ def _pixel_area(record: Record, options: Options) -> float | None:
     side = options.pixel_size_mm or preparation.pixel_size_mm
     across, down = preparation.modalities[record.recipe.data.grid or preparation.frame].ratio
     return side and side**2 / (across * down)
-
-
-def _write_png(path: Path, pixels: np.ndarray) -> None:
-    path.write_bytes(imagecodecs.png_encode(pixels, level=1, filter=imagecodecs.PNG.FILTER.SUB))

@@ -52,7 +52,7 @@ class Rest(nn.Module):
 
     def __init__(self, network: Network, fronts: Mapping[str, Front]) -> None:
         super().__init__()
-        self.body = network.body
+        self.body, self.cell = network.body, network.cell
         self.scales = {name: int(modality.scale) for name, modality in network.modalities.items()}
         for name, front in fronts.items():
             for position in range(len(front.stems)):
@@ -60,7 +60,7 @@ class Rest(nn.Module):
 
     def forward(self, features: Mapping[str, Tensor]) -> Tensor:
         name, scale = next(iter(self.scales.items()))
-        size = [side // scale for side in features[name].shape[2:]]
+        size = [side // (scale * self.cell) for side in features[name].shape[2:]]
         return resized(self.body({name: features[name] for name in self.scales}), size)
 
 

@@ -2,20 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
 
+from fusion.tasks.task import Strip
+
 WIDEST_WINDOW = 2048
 LONGEST_WINDOW = 4096
-
-
-@dataclass(frozen=True)
-class Strip:
-    """Finished rows: float32 (k, rows, columns) logits, and which of their pixels are valid."""
-
-    logits: np.ndarray
-    valid: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -41,35 +36,36 @@ class Tiling:
     def windows(self) -> list[tuple[slice, slice]]:
         return list(product(self.rows, self.columns))
 
-    def joined(self, tiles: Iterable[Strip]) -> Iterator[Strip]:
+    def joined(self, tiles: Iterable[Strip], cell: int = 1) -> Iterator[Strip]:
         """From a tile for each window to strips of the scene. Only one row of tiles is held."""
         waiting, above = iter(tiles), None
+        after = partial(self._after, self.overlap // cell)
         for rows in self.rows:
             pieces, left = [], None
             valid = np.empty((rows.stop - rows.start, self.columns[-1].stop), bool)
             for columns in self.columns:
                 tile = next(waiting)
                 valid[:, columns] = tile.valid
-                piece, left = self._after(left, tile.logits, columns is self.columns[-1], 2)
+                piece, left = after(left, tile.logits, columns is self.columns[-1], 2)
                 pieces.append(piece)
             row = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, 2)
-            logits, above = self._after(above, row, rows is self.rows[-1], 1)
-            yield Strip(logits, valid[: logits.shape[1]])
+            logits, above = after(above, row, rows is self.rows[-1], 1)
+            yield Strip(logits, valid[: logits.shape[1] * cell], cell)
 
     def _after(
-        self, tail: np.ndarray | None, logits: np.ndarray, is_last: bool, axis: int
+        self, overlap: int, tail: np.ndarray | None, logits: np.ndarray, is_last: bool, axis: int
     ) -> list[np.ndarray]:
         """Merge the previous tile's tail into this tile, and split off this one's own tail."""
-        if tail is not None and self.overlap:
-            place = (np.arange(self.overlap, dtype=np.float32) + 0.5) / self.overlap
+        if tail is not None and overlap:
+            place = (np.arange(overlap, dtype=np.float32) + 0.5) / overlap
             place = place if axis == 2 else place[:, None]
-            head = np.split(logits, [self.overlap], axis)[0]
+            head = np.split(logits, [overlap], axis)[0]
             if self.is_exact:
                 np.copyto(head, tail, where=place < 0.5)
             else:
                 # A tile's outermost quarter of the overlap has seen too little to have any say.
                 head += (tail - head) * (1.5 - 2 * place).clip(0, 1)
-        return np.split(logits, [logits.shape[axis] - self.overlap * (not is_last)], axis)
+        return np.split(logits, [logits.shape[axis] - overlap * (not is_last)], axis)
 
 
 def spans(length: int, tile: int, overlap: int, stride: int) -> list[slice]:

@@ -26,7 +26,7 @@ class WholeNetwork(Engine):
     """The network itself, given values as they are kept. For a GPU, and while it is trained."""
 
     def __init__(self, network: Network, hardware: Hardware, is_trained: bool) -> None:
-        self.modalities, self.stride = network.modalities, network.stride
+        self.modalities, self.stride, self.cell = network.modalities, network.stride, network.cell
         self.runs_elsewhere = hardware.device.type == "cuda"
         self._network, self._hardware, self._is_trained = network, hardware, is_trained
 

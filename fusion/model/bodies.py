@@ -60,6 +60,7 @@ class Top(nn.Module):
         self.decoder = plugin.build(levels, spec.options)
         level = _one_map(self.decoder, [example(level) for level in levels], str(plugin))
         self.output = output_layer(level.channels)
+        self.cell = max(int(level.stride), 1)
 
     def forward(self, pyramid: Sequence[Tensor]) -> Tensor:
         return self.output(as_pyramid(self.decoder(pyramid))[0])
@@ -70,6 +71,8 @@ class Body(nn.Module):
 
     encoders: Encoders
     stride: int
+    cell = 1
+    """The side, in frame pixels, of what one output stands for."""
 
     def fit(self, samples: Mapping[str, list[Tensor]]) -> None:
         self.encoders.fit(samples)
@@ -90,6 +93,7 @@ class FeatureFusion(Body):
         if len(modalities) > 1:
             self.head, levels = _head(config.fusion, dict.fromkeys(modalities, levels))
         self.top = Top(levels, config.decoder, output_layer)
+        self.cell = self.top.cell
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
         pyramids = {
@@ -149,7 +153,7 @@ class InputFusion(Body):
         joined = Modality(first, stacked.channels, scale=1 / stacked.stride)
         alone = config.model_copy(update={"encoders": {first: (trunk,)}})
         self.trunk = FeatureFusion({first: joined}, alone, output_layer)
-        self.name = first
+        self.name, self.cell = first, self.trunk.cell
         strides = [levels[-1].stride for levels in self.encoders.levels.values()]
         self.stride = int(max(self.trunk.stride, *strides))
 
@@ -184,7 +188,8 @@ class WholeModel(Body):
         options = config.network.options | pretrained_override(plugin, config.pretrained)
         self.model = plugin.build(modalities, options)
         inputs = {name: example(level_of(modality)) for name, modality in modalities.items()}
-        self.output = output_layer(_one_map(self.model, inputs, str(plugin)).channels)
+        level = _one_map(self.model, inputs, str(plugin))
+        self.output, self.cell = output_layer(level.channels), max(int(level.stride), 1)
         # Its inner strides cannot be seen from outside, and 32 suits the usual backbones.
         self.stride = getattr(self.model, "stride", 32)
 

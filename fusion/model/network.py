@@ -17,11 +17,16 @@ class Network(nn.Module):
     """Inputs are (b, channels, h × scale, w × scale) by modality, and logits are (b, k, h, w).
 
     A modality that is left out is taken to be its training mean everywhere, which is also what
-    modality dropout shows the network.
+    modality dropout shows the network. Unless it `is_dense`, the logits stay at the decoder's
+    resolution, one for each square of `cell` pixels.
     """
 
     def __init__(
-        self, modalities: Mapping[str, Modality], config: ModelConfig, output_layer: OutputLayer
+        self,
+        modalities: Mapping[str, Modality],
+        config: ModelConfig,
+        output_layer: OutputLayer,
+        is_dense: bool = True,
     ) -> None:
         super().__init__()
         self.modalities = {name: modalities[name] for name in config.encoders}
@@ -29,6 +34,7 @@ class Network(nn.Module):
             Standardise(m.channels) for m in self.modalities.values()
         )
         self.body = build_body(self.modalities, config, output_layer)
+        self.cell = 1 if is_dense else self.body.cell
         for module in self.modules():
             if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
                 module.to(memory_format=torch.channels_last)
@@ -70,7 +76,8 @@ class Network(nn.Module):
             )
             prepared[name] = _padded(self._prepared(name, values), size)
 
-        return resized(self.body(prepared), padded)[:, :, :rows, :columns]
+        logits = resized(self.body(prepared), [side // self.cell for side in padded])
+        return logits[:, :, : -(-rows // self.cell), : -(-columns // self.cell)]
 
     def mean_input(self, name: str) -> Tensor:
         return self.standardiser(name).mean.view(1, -1, 1, 1)

@@ -59,6 +59,7 @@ Specs = Annotated[tuple[Spec, ...], BeforeValidator(_listed), PlainSerializer(_u
 SomeSpecs = Annotated[Specs, Field(min_length=1)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Side = Annotated[int, Field(gt=0, le=8192)]
+Anchors = int | tuple[tuple[PositiveFloat, PositiveFloat], ...]
 
 
 class BandRange(Section):
@@ -92,6 +93,7 @@ class DataConfig(Section):
     ] = {}
     scales: Annotated[dict[str, Literal[1, 2, 4, 8]], BeforeValidator(_without_nulls)] = {}
     resize: tuple[Side, Side] | None = None
+    reductions: tuple[Literal[1, 2, 4, 8, 16], ...] = (1,)
     belt: Literal["keep", "unfitted", "masked"] = "keep"
 
 
@@ -100,6 +102,7 @@ class ModelConfig(Section):
     fusion: Spec = Spec(name="gated")
     decoder: Spec = Spec(name="unet")
     widths: Annotated[tuple[Side, ...], Field(min_length=1, max_length=7)] | None = (16, 32, 48, 64)
+    anchors: Anchors | None = None
     network: Spec | None = None
     pretrained: bool | None = None
 
@@ -143,9 +146,23 @@ class PredictConfig(Section):
 
 
 class Recipe(Section):
-    task: Literal["segment"] = "segment"
+    task: Literal["segment", "detect"] = "segment"
     seed: int = Field(default=0, ge=0, lt=2**31)
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
     predict: PredictConfig = PredictConfig()
+
+    @model_validator(mode="after")
+    def _suits_the_task(self) -> Self:
+        reductions, anchors = self.data.reductions, self.model.anchors
+        if self.task != "detect" and (reductions != (1,) or anchors is not None):
+            raise ValueError("data.reductions and model.anchors are for `task: detect`.")
+        if [*reductions] != sorted({1, *reductions}):
+            raise ValueError("data.reductions must rise from 1, as in [1, 2, 4].")
+        if self.task == "detect" and self.data.resize:
+            raise ValueError("detection keeps each board's own size. Set data.resize to null.")
+        count = len(anchors) if isinstance(anchors, tuple) else anchors
+        if count is not None and count not in range(3, 31, 3):
+            raise ValueError("model.anchors are shared among three scales: give 3, 6, 9, ... 30.")
+        return self

@@ -16,14 +16,12 @@ from PIL import Image
 
 from fusion.data.selection import Selection
 from fusion.inference.labeller import Labeller
-from fusion.inference.painting import colour_of, painted
-from fusion.io.labels import background_of
 from fusion.io.outputs import atomic, write_json
 from fusion.report.manifest import CACHE
 from fusion.report.results import Results, RunResult, VariantResult
 from fusion.store.reader import Store
 from fusion.training.pictures import board_picture
-from registry import UNLABELLED, FusionError
+from registry import FusionError
 
 BOARDS_AT_EACH_END = 2
 PICTURE_SIDE = 400
@@ -77,16 +75,6 @@ def make_gallery(
     return Gallery(boards, speeds, list(dict.fromkeys(studio.problems)))
 
 
-def legend(classes: tuple[str, ...]) -> dict[str, str]:
-    return {name: colour_of(s) for name, s in zip(classes, _shades(classes), strict=False) if s}
-
-
-def _shades(classes: tuple[str, ...]) -> np.ndarray:
-    """Each label's place in the palette, whose first colour is kept for a background."""
-    first = int(background_of(classes) is None)
-    return np.minimum(np.arange(UNLABELLED + 1) + first, UNLABELLED).astype(np.uint8)
-
-
 def _extremes(scores: Mapping[str, Mapping[str, float]]) -> dict[str, str]:
     """By the mean over variants, so that the choice favours none of them."""
     order = sorted(
@@ -113,17 +101,17 @@ class _Studio:
         return self.folder / f"{_tested_on(variant, board).entry.run}-{digest}-{kind}.jpg"
 
     def draw(self, variant: VariantResult, boards: Sequence[str]) -> None:
-        shades = _shades(self.results.manifest.classes)
         try:
             for board in [b for b in boards if not self.file(variant, b, "found").exists()]:
                 labeller, selection = self._open(_tested_on(variant, board))
                 picture = board_picture(selection, board, PICTURE_SIDE)
                 grey = np.array(Image.fromarray(picture).convert("L").convert("RGB"))
-                truth, found = selection.labels(board), labeller.labels(selection.view(board))
-                found[truth == UNLABELLED] = UNLABELLED
-                for kind, labels in (("truth", truth), ("found", found)):
+                task, shape = labeller.task, selection.view(board).scene.shape
+                truth, found = task.truth(selection, board), task.answer(labeller, selection, board)
+                for kind, answer in (("truth", truth), ("found", found)):
+                    drawn = task.painted(grey, answer, truth, shape)
                     with atomic(self.file(variant, board, kind)) as path:
-                        Image.fromarray(painted(grey, shades[labels])).save(path, quality=85)
+                        Image.fromarray(drawn).save(path, quality=85)
         except FusionError as error:
             self.problems.append(str(error))
 
@@ -143,10 +131,11 @@ class _Studio:
     def _speed(self, result: RunResult) -> float:
         """Pixels of the grid a second, on the first test board: the quickest of several tries."""
         labeller, selection = self._open(result)
-        view, times = selection.view(selection.boards("test")[0]), list[float]()
+        board, times = selection.boards("test")[0], list[float]()
+        view = selection.view(board)
         while len(times) < 3 or sum(times[1:]) < TIMING_SECONDS:
             start = time.perf_counter()
-            labeller.labels(view)
+            labeller.task.answer(labeller, selection, board, view)
             times.append(time.perf_counter() - start)
         return float(np.prod(view.scene.shape) / min(times))
 

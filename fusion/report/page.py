@@ -11,7 +11,7 @@ import numpy as np
 from fusion.inference.run import HISTORY, Run
 from fusion.report import plots, tables
 from fusion.report.formats import FORMATS, Table
-from fusion.report.gallery import Gallery, legend
+from fusion.report.gallery import Gallery
 from fusion.report.plots import Plot
 from fusion.report.probes import Probes
 from fusion.report.results import Results, VariantResult
@@ -26,6 +26,7 @@ PROBE_PANELS = {
     "Misalignment, in frame pixels": ("shifted",),
     "Noise, in each channel's standard deviations": ("noise",),
     "A range of bands masked": ("masked",),
+    "The same range, estimated from the other bands": ("rebuilt",),
 }
 
 
@@ -58,7 +59,7 @@ def make_page(results: Results, summary: Summary, gallery: Gallery) -> Page:
         colours=colours,
         confusions={v.name: _shares(results.variants[v.name]) for v in detailed},
         gallery=gallery,
-        legend=legend(results.manifest.classes),
+        legend=results.task.legend(),
         formats=FORMATS,
         version=version("pcb-fusion"),
     )

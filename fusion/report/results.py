@@ -8,8 +8,8 @@ import numpy as np
 
 from fusion.inference.run import Evaluation, Run
 from fusion.report.manifest import Entry, Manifest, finished_run, read_manifest
-from fusion.tasks.scores import SegmentScores
-from fusion.tasks.segment import TASKS, Segment
+from fusion.tasks.catalogue import TASKS
+from fusion.tasks.task import Scores, Task
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class VariantResult:
 
     name: str
     runs: list[RunResult]
-    task: Segment
+    task: Task
 
     @property
     def labels(self) -> tuple[str | None, str, str | None]:
@@ -50,7 +50,7 @@ class VariantResult:
         return [grid for grid in grids if all(grid in run.test.other_labels for run in self.runs)]
 
     @cached_property
-    def by_seed(self) -> dict[int, SegmentScores]:
+    def by_seed(self) -> dict[int, Scores]:
         return self.against_labels(None)
 
     @cached_property
@@ -64,9 +64,9 @@ class VariantResult:
         found = {b: float(self.task.resampled(scores, [b], once)[0]) for b in self.boards}
         return {board: score for board, score in found.items() if np.isfinite(score)}
 
-    def against_labels(self, grid: str | None) -> dict[int, SegmentScores]:
+    def against_labels(self, grid: str | None) -> dict[int, Scores]:
         """For each seed, the test scores pooled over its folds."""
-        parts: dict[int, list[SegmentScores]] = {}
+        parts: dict[int, list[Scores]] = {}
         for run in self.runs:
             scores = run.test.other_labels[grid] if grid else run.test
             parts.setdefault(run.entry.seed, []).append(scores)
@@ -77,7 +77,7 @@ class VariantResult:
 class Results:
     folder: Path
     manifest: Manifest
-    task: Segment
+    task: Task
     runs: list[RunResult]
     unfinished: list[Entry]
     variants: dict[str, VariantResult]

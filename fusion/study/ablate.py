@@ -20,7 +20,7 @@ from fusion.study.local import run_here, run_side_by_side, share_out
 from fusion.study.schema import Study
 from fusion.study.slurm import check_slurm, run_on_slurm
 from fusion.study.variants import about, variants_of
-from fusion.tasks.segment import TASKS
+from fusion.tasks.catalogue import task_for
 from fusion.training.tracking import Tracking, tracking_for
 from registry import FusionError, load_plugin
 from registry.errors import blame
@@ -77,7 +77,7 @@ def ablate(
     manifest = Manifest(
         name=config.name,
         task=variants[0].recipe.task,
-        classes=store.classes,
+        classes=task_for(variants[0].recipe, store).classes,
         store=str(store.path),
         fingerprint=store.fingerprint,
         simulated=store.simulated,
@@ -138,7 +138,7 @@ def _outcome(job: Job) -> str:
     run = finished_run(job.study_folder, job.entry)
     if (failure := failure_of(job.study_folder, job.entry)) or run is None:
         return f"failed. {failure}"
-    task, scores = TASKS[run.recipe.task], run.scores("val")
+    task, scores = run.record.task, run.scores("val")
     score = (
         f", validation {task.headline_name} {getattr(scores, task.headline):.3f}" if scores else ""
     )

@@ -6,14 +6,13 @@ import numpy as np
 
 from fusion.data.selection import Selection
 from fusion.io.console import note
-from fusion.model.network import Network
 from fusion.recipe.binding import bind
 from fusion.recipe.loading import changed
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.study.modalities import is_cube, restricted
 from fusion.study.variants import Variant
-from fusion.tasks.segment import TASKS
+from fusion.tasks.catalogue import task_for
 from registry import FusionError
 
 TRIAL_FACTORS = (1, 2, 4)
@@ -41,8 +40,7 @@ def with_controls(variants: list[Variant], store: Store) -> list[Variant]:
 
 def parameters_of(recipe: Recipe, store: Store) -> int:
     recipe = bind(changed(recipe, {"model.pretrained": False}, "The control"), store)
-    task = TASKS[recipe.task](store.classes)
-    network = Network(Selection(store, recipe.data).modalities, recipe.model, task.output_layer)
+    network = task_for(recipe, store).network(Selection(store, recipe.data).modalities)
     return sum(parameter.numel() for parameter in network.parameters())
 
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from pydantic import BaseModel
 
+from fusion.tasks.task import Scores
+
 
 class ClassScores(BaseModel):
     """All are null for a class that the truth does not hold."""
@@ -17,7 +19,7 @@ class ClassScores(BaseModel):
     pixels: int
 
 
-class SegmentScores(BaseModel):
+class SegmentScores(Scores):
     miou: float
     macro_f1: float
     accuracy: float

@@ -1,45 +1,74 @@
 """Semantic segmentation: a class for every pixel of the grid."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from fusion.recipe.schema import Spec
+from fusion.data.selection import Selection
+from fusion.data.view import nearest
+from fusion.io.labels import background_of
+from fusion.recipe.schema import Recipe
+from fusion.store.reader import Store
 from fusion.tasks.decisions import most_likely
+from fusion.tasks.painting import colour_of, painted
 from fusion.tasks.scores import SegmentScores, mean_iou, segment_scores
+from fusion.tasks.task import Strip, Task
 from registry import UNLABELLED, FusionError
-from registry.catalogue import LOSSES
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fusion.data.crops import Crops
+    from registry import Geometric
+
+STEPS_AT_A_MEGAPIXEL = 1500
 
 
-class SummedLoss(nn.ModuleList):
-    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
-        with torch.autocast(logits.device.type, enabled=False):
-            logits = logits.float().contiguous()
-            return torch.stack([loss(logits, labels) for loss in self]).sum()
+class Segment(Task[np.ndarray, SegmentScores]):
+    """An answer is a uint8 label for each pixel."""
 
-
-class Segment:
     headline = "miou"
-    """The score that picks checkpoints and ranks variants."""
     headline_name = "mIoU"
+    scores_type = SegmentScores
+    is_dense = True
 
-    def __init__(self, classes: Sequence[str]) -> None:
-        self.classes = tuple(classes)
+    @staticmethod
+    def classes_in(store: Store, recipe: Recipe) -> tuple[str, ...]:
+        return store.classes
 
-    def output_layer(self, channels: int) -> nn.Module:
+    def truth(self, selection: Selection, board: str, drawn_on: str | None = None) -> np.ndarray:
+        return selection.labels(board, drawn_on)
+
+    def usual_steps(self, selection: Selection) -> float:
+        """Eight times the training pixels earn twice the steps."""
+        boards = selection.boards("train")
+        pixels = sum(int((selection.labels(board) != UNLABELLED).sum()) for board in boards)
+        return STEPS_AT_A_MEGAPIXEL * (pixels / 1e6) ** (1 / 3)
+
+    def output_layer(self, channels: int) -> "nn.Module":
+        from torch import nn
+
         return nn.Conv2d(channels, len(self.classes), 1)
 
-    def loss(self, specs: Sequence[Spec], counts: Sequence[int]) -> nn.Module:
-        return SummedLoss(LOSSES[spec.name].build(counts, spec.options) for spec in specs)
+    def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
+        from fusion.data.crops import Crops
 
-    def decide(self, logits: np.ndarray, valid: np.ndarray) -> np.ndarray:
-        return most_likely(logits, valid)
+        train = self.recipe.train
+        return Crops(selection, train.crop, train.batch, train.focus, geometry, self.recipe.seed)
+
+    def loss(self, counts: Sequence[int]) -> "nn.Module":
+        from fusion.tasks.losses import SummedLoss
+
+        return SummedLoss(self.recipe.train.loss, counts)
+
+    def decide(self, strips: Iterable[Strip]) -> np.ndarray:
+        return np.concatenate([most_likely(strip.logits, strip.valid) for strip in strips])
 
     def compare(self, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """One board's confusion matrix."""
+        import torch
         from torchmetrics.functional.classification import multiclass_confusion_matrix
 
         counted = (truth != UNLABELLED) & (predicted != UNLABELLED)
@@ -56,31 +85,46 @@ class Segment:
         return segment_scores(per_board, self.classes)
 
     def pooled(self, parts: Sequence[SegmentScores]) -> SegmentScores:
-        """One score from those of separate boards, as of several folds."""
         return self.score({b: np.array(m) for part in parts for b, m in part.per_board.items()})
 
     def resampled(
         self, scores: SegmentScores, boards: Sequence[str], counts: np.ndarray
     ) -> np.ndarray:
-        """The headline score for each row of `counts`, which says how often each board counts."""
         matrices = np.array([scores.per_board[board] for board in boards], float)
         with warnings.catch_warnings(action="ignore"):  # A resample without labels is NaN.
             return mean_iou(np.tensordot(counts, matrices, 1))
 
     def figures(self, scores: SegmentScores) -> dict[str, float | None]:
-        """The overall scores, the headline first."""
         return {key: getattr(scores, key) for key in ("miou", "macro_f1", "accuracy", "kappa")}
 
     def class_figures(self, scores: SegmentScores) -> dict[str, dict[str, float | None]]:
-        """By metric and class, the most telling metric first."""
         return {
             metric: {name: getattr(own, metric) for name, own in scores.per_class.items()}
             for metric in ("iou", "precision", "recall", "f1")
         }
 
+    def in_brief(self, scores: SegmentScores) -> str:
+        return f"mIoU {scores.miou:.3f}, accuracy {scores.accuracy:.3f}"
+
     def confusion(self, scores: SegmentScores) -> np.ndarray | None:
-        """Counts by true and predicted class, for a task that has them."""
         return np.array(scores.confusion)
 
+    def legend(self) -> dict[str, str]:
+        shades = zip(self.classes, self._shades(), strict=False)
+        return {name: colour_of(shade) for name, shade in shades if shade}
 
-TASKS = {"segment": Segment}
+    def painted(
+        self, picture: np.ndarray, answer: np.ndarray, truth: np.ndarray, shape: tuple[int, int]
+    ) -> np.ndarray:
+        return painted(picture, self._shades()[np.where(truth == UNLABELLED, truth, answer)])
+
+    def _shades(self) -> np.ndarray:
+        """Each label's place in the palette, whose first colour is kept for a background."""
+        first = int(background_of(self.classes) is None)
+        return np.minimum(np.arange(UNLABELLED + 1) + first, UNLABELLED).astype(np.uint8)
+
+    def wandb_layer(
+        self, answer: np.ndarray, shape: tuple[int, int], size: tuple[int, int]
+    ) -> tuple[str, dict[str, Any]]:
+        names = dict(enumerate(self.classes)) | {UNLABELLED: "unlabelled"}
+        return "masks", {"mask_data": nearest(answer, size), "class_labels": names}

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fusion.data.selection import Selection
-from fusion.inference.run import METRICS, SCORES, Evaluation, Run, open_run
+from fusion.inference.run import METRICS, SCORES, Evaluation, Run, evaluation_of, open_run
 from fusion.io.outputs import write_text
 from fusion.recipe.binding import bind
 from fusion.recipe.loading import changed
@@ -42,7 +42,7 @@ def evaluate(
         grid for grid in store.label_grids(selection.data.labels) if grid != main and comparable
     ]
     scores, *rest = score_boards(labeller, selection, boards, [main, *others])
-    evaluation = Evaluation(
+    evaluation = evaluation_of(run.recipe.task)(
         **dict(scores),
         run=run.record.identity,
         split=split,
@@ -72,10 +72,10 @@ def selection_for(run: Run, data: str | Path | Store | None = None) -> Selection
             f"{source.path} has changed since the run was trained. "
             "To score on it as it is now, name it with --data."
         )
-    if store.classes != run.record.classes:
+    if (classes := run.record.task.classes_in(store, run.recipe)) != run.record.classes:
         raise FusionError(
             f"The run knows the classes {', '.join(run.record.classes)}, but {store.path} has "
-            f"{', '.join(store.classes)}. They must be the same, in the same order."
+            f"{', '.join(classes)}. They must be the same, in the same order."
         )
 
     # Another store has its own splits and label sets, and folds belong to the first.

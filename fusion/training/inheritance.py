@@ -27,7 +27,7 @@ def _fine_tune(network: Network, parent: Run, classes: tuple[str, ...]) -> None:
         )
     state, fresh = old.body.state_dict(), network.body.state_dict()
     for key in state.keys() & fresh.keys():
-        if key.split(".")[-2] == "output":
+        if key.split(".")[-2] == "output" and classes != parent.record.classes:
             kept, state[key] = state[key], fresh[key].clone()
             for row, name in enumerate(parent.record.classes):
                 if name in classes and kept.shape[1:] == fresh[key].shape[1:]:

@@ -25,7 +25,8 @@ class RunDescription(BaseModel):
     steps: int | None
     best_step: int | None
     parameters: int | None
-    miou: dict[str, float]
+    metric: str
+    scores: dict[str, float]
     recipe: Recipe
 
     def text(self) -> str:
@@ -40,7 +41,7 @@ class RunDescription(BaseModel):
             lines.append(
                 f"weights   {self.parameters:,}, from step {self.best_step} of {self.steps}"
             )
-        lines += [f"{split:<9} mIoU {score:.3f}" for split, score in self.miou.items()]
+        lines += [f"{split:<9} {self.metric} {score:.3f}" for split, score in self.scores.items()]
         return "\n".join(lines)
 
 
@@ -73,6 +74,7 @@ def _describe_run(run: Run) -> RunDescription:
         steps=outcome.steps if outcome else None,
         best_step=outcome.best_step if outcome else None,
         parameters=outcome.parameters if outcome else None,
-        miou={split: found.miou for split, found in scores.items() if found},
+        metric=record.task.headline_name,
+        scores={split: getattr(own, record.task.headline) for split, own in scores.items() if own},
         recipe=record.recipe,
     )

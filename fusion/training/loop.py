@@ -18,8 +18,6 @@ from fusion.inference.restoring import signature
 from fusion.inference.run import Outcome
 from fusion.io.console import note, progress
 from fusion.model.hardware import Hardware, choose_hardware
-from fusion.model.network import Network
-from fusion.tasks.segment import TASKS
 from fusion.training.feed import Feed
 from fusion.training.folder import CHECKPOINT, finish_run
 from fusion.training.inheritance import inherit
@@ -42,21 +40,19 @@ class Setup:
 
 def set_up(plan: Plan) -> Setup:
     recipe, selection = plan.recipe, plan.selection()
-    config, task = recipe.train, TASKS[recipe.task](plan.record.classes)
+    config, task = recipe.train, plan.record.task
     hardware = choose_hardware(config.accelerator, config.precision)
 
     torch.manual_seed(recipe.seed)
-    network = Network(selection.modalities, recipe.model, task.output_layer)
+    network = task.network(selection.modalities)
     steps = [AUGMENTATIONS[s.name].build(selection.modalities, s.options) for s in config.augment]
     geometry = [step for step in steps if isinstance(step, Geometric)]
     augment = nn.Sequential(*(step for step in steps if not isinstance(step, Geometric)))
 
-    crops = Crops(selection, config.crop, config.batch, config.focus, geometry, recipe.seed)
+    crops = task.crops(selection, geometry, network.cell)
     network.fit(crops.fitting_samples())
     inherit(network, recipe, plan.record.classes)
-    trainee = Trainee(
-        network, task.loss(config.loss, crops.counts.sum(0).tolist()), augment, recipe
-    )
+    trainee = Trainee(network, task.loss(crops.class_counts), augment, recipe)
     return Setup(plan, trainee, crops, Labeller(network, task, recipe.predict, hardware))
 
 
@@ -90,6 +86,7 @@ def fit(setup: Setup, folder: Path, watch: Callable[[HistoryRow], None] | None =
             seconds=round(monitor.seconds, 2),
             parameters=sum(parameter.numel() for parameter in network.parameters()),
             signature=signature(network).tolist(),
+            chosen=monitor.best["chosen"],
         )
         finish_run(folder, plan.record, outcome, network.state_dict(), monitor.history)
     return feed

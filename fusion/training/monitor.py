@@ -88,7 +88,7 @@ class Monitor(Callback):
         self.losses = []
         row = {"step": step, "loss": loss, "seconds": round(self.seconds, 2)}
 
-        score = 0.0
+        score, chosen = 0.0, {}
         if boards := self.selection.splits["val"]:
             # Batch norm's statistics drift apart between processes, and the first one's are saved.
             for buffer in network.buffers() if trainer.world_size > 1 else ():
@@ -98,12 +98,13 @@ class Monitor(Callback):
             module.train()
             headline = self.labeller.task.headline
             row[f"val_{headline}"] = score = getattr(scores, headline)
+            chosen = self.labeller.task.choices(scores)
 
         if score >= self.best["score"]:
             weights = {
                 key: value.to("cpu", copy=True) for key, value in network.state_dict().items()
             }
-            self.best = {"step": step, "score": score, "weights": weights}
+            self.best = {"step": step, "score": score, "weights": weights, "chosen": chosen}
         self.history.append(row)
         stale = sum(earlier["step"] > self.best["step"] for earlier in self.history)
         trainer.should_stop = stale >= (self.config.patience or math.inf)

@@ -12,9 +12,10 @@ from fusion.recipe.binding import bind, plugins_of
 from fusion.recipe.loading import changed
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
-from registry import UNLABELLED, FusionError
+from fusion.tasks.catalogue import task_for
+from fusion.tasks.task import Task
+from registry import FusionError
 
-STEPS_AT_A_MEGAPIXEL = 1500
 STEP_LIMITS = (100, 6000)
 GPU_FACTOR = 4
 VALIDATIONS = 8
@@ -40,9 +41,11 @@ def plan_run(recipe: Recipe, store: Store) -> Plan:
     """Check a recipe against a store, without building or training anything."""
     recipe = bind(recipe, store)
     selection = Selection(store, recipe.data)
-    steps = recipe.train.steps or automatic_steps(selection, recipe)
+    task = task_for(recipe, store)
+    steps = recipe.train.steps or automatic_steps(selection, task)
     every = recipe.train.validate_every or max(steps // VALIDATIONS, 25)
-    recipe = changed(recipe, {"train.steps": steps, "train.validate_every": every}, "The recipe")
+    settings = {"train.steps": steps, "train.validate_every": every, **task.settings(selection)}
+    recipe = changed(recipe, settings, "The recipe")
 
     parents = parents_of(recipe)
     seen = selection.fingerprints("train", "val")
@@ -54,7 +57,7 @@ def plan_run(recipe: Recipe, store: Store) -> Plan:
     record = Record(
         identity=_identity(recipe, store, plugins, parents),
         recipe=recipe,
-        classes=store.classes,
+        classes=task.classes,
         modalities=selection.modalities,
         source=Source(
             path=str(store.path),
@@ -73,12 +76,11 @@ def plan_run(recipe: Recipe, store: Store) -> Plan:
     return Plan(record, store)
 
 
-def automatic_steps(selection: Selection, recipe: Recipe) -> int:
-    """Eight times the training pixels earn twice the steps, and a GPU earns four times."""
-    pixels = sum(int((selection.labels(b) != UNLABELLED).sum()) for b in selection.boards("train"))
+def automatic_steps(selection: Selection, task: Task) -> int:
+    """The task's usual number within limits, and four times that on a GPU."""
     low, high = STEP_LIMITS
-    steps = min(max(STEPS_AT_A_MEGAPIXEL * (pixels / 1e6) ** (1 / 3), low), high)
-    on_gpu = choose_hardware(recipe.train.accelerator).device.type == "cuda"
+    steps = min(max(task.usual_steps(selection), low), high)
+    on_gpu = choose_hardware(task.recipe.train.accelerator).device.type == "cuda"
     return 50 * round(steps / 50) * (GPU_FACTOR if on_gpu else 1)
 
 

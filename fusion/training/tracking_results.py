@@ -6,19 +6,17 @@ from typing import Any
 import numpy as np
 
 from fusion.data.selection import Selection
-from fusion.data.view import nearest
 from fusion.inference.run import RECORD, WEIGHTS, Evaluation, Run
 from fusion.store.reader import Store
-from fusion.tasks.segment import TASKS, Segment
+from fusion.tasks.task import Task
 from fusion.training.pictures import board_picture
-from registry import UNLABELLED
 
 OVERLAID_BOARDS = 4
 PICTURE_SIDE = 512
 
 
 def log_results(logger: Any, run: Run, store: Store) -> None:
-    task = TASKS[run.recipe.task](run.record.classes)
+    task = run.record.task
     scored = {split: scores for split in ("val", "test") if (scores := run.scores(split))}
     logger.summary.update(
         {"parameters": run.outcome.parameters, "best_step": run.outcome.best_step}
@@ -40,7 +38,7 @@ def upload_run(logger: Any, run: Run) -> None:
     logger.log_artifact(artifact)
 
 
-def _figures(task: Segment, scores: Evaluation) -> dict[str, Any]:
+def _figures(task: Task, scores: Evaluation) -> dict[str, Any]:
     import wandb
 
     by_metric = task.class_figures(scores)
@@ -67,14 +65,13 @@ def _overlays(run: Run, store: Store, boards: Sequence[str]) -> list[Any]:
     import wandb
 
     labeller, selection = run.labeller(), Selection(store, run.recipe.data)
-    names = dict(enumerate(run.record.classes)) | {UNLABELLED: "unlabelled"}
-    images = []
+    task, images = labeller.task, []
     for board in boards[:OVERLAID_BOARDS]:
         picture = board_picture(selection, board, PICTURE_SIDE)
-        found = labeller.labels(selection.view(board))
-        masks = {
-            key: {"mask_data": nearest(labels, picture.shape[:2]), "class_labels": names}
-            for key, labels in (("prediction", found), ("truth", selection.labels(board)))
-        }
-        images.append(wandb.Image(picture, caption=board, masks=masks, file_type="jpg"))
+        found, truth = task.answer(labeller, selection, board), task.truth(selection, board)
+        shape, layers = selection.view(board).scene.shape, dict[str, Any]()
+        for key, answer in (("prediction", found), ("truth", truth)):
+            kind, layer = task.wandb_layer(answer, shape, picture.shape[:2])
+            layers.setdefault(kind, {})[key] = layer
+        images.append(wandb.Image(picture, caption=board, file_type="jpg", **layers))
     return images

@@ -12,7 +12,7 @@ def test_json_is_the_only_thing_on_standard_output(command, tiny_store, quick, t
     _, scores, _ = command("evaluate", tmp_path, "--json")
     assert json.loads(scores) == json.loads((tmp_path / "metrics.json").read_text())
     _, described, _ = command("inspect", tmp_path, "--json")
-    assert json.loads(described)["miou"]["test"] == json.loads(scores)["miou"]
+    assert json.loads(described)["scores"]["test"] == json.loads(scores)["miou"]
 
 
 def test_list_gives_purposes_and_options(command):

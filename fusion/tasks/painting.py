@@ -1,4 +1,4 @@
-"""Class colours, and labels painted over a picture."""
+"""Class colours, and labels and boxes painted over a picture."""
 
 import colorsys
 from functools import cache
@@ -6,6 +6,7 @@ from functools import cache
 import cv2
 import numpy as np
 
+from fusion.io.boxes import Boxes
 from registry import UNLABELLED
 
 # The first is for class 0, usually the background. None is the green of a bare board.
@@ -59,7 +60,11 @@ def painted(picture: np.ndarray, labels: np.ndarray, background: int | None = 0)
     return tinted
 
 
-def background_of(classes: tuple[str, ...]) -> int | None:
-    """The class that means "no component": the first, if its name says so."""
-    names = ("background", "other", "others", "none", "board", "belt", "bg", "unlabelled")
-    return 0 if classes[0].lower().strip("_") in names else None
+def outlined(picture: np.ndarray, boxes: Boxes, colours: np.ndarray | None = None) -> np.ndarray:
+    """A copy of a uint8 RGB picture with boxes on it, by default in their classes' colours."""
+    picture = picture.copy()
+    colours = palette()[boxes.labels + 1] if colours is None else colours
+    thickness = 1 + max(picture.shape) // 900
+    for corners, colour in zip(boxes.corners.round().astype(int), colours.tolist(), strict=True):
+        cv2.rectangle(picture, corners[:2].tolist(), (corners[2:] - 1).tolist(), colour, thickness)
+    return picture

@@ -1,0 +1,15 @@
+"""The tasks, by the name that a recipe gives."""
+
+from fusion.recipe.schema import Recipe
+from fusion.store.reader import Store
+from fusion.tasks.detect import Detect
+from fusion.tasks.segment import Segment
+from fusion.tasks.task import Task
+
+TASKS: dict[str, type[Task]] = {"segment": Segment, "detect": Detect}
+
+
+def task_for(recipe: Recipe, store: Store) -> Task:
+    """The task of a recipe that is yet to be trained. A run's is `Record.task`."""
+    kind = TASKS[recipe.task]
+    return kind(kind.classes_in(store, recipe), recipe)

@@ -1,0 +1,179 @@
+"""Detection: a box, a class and a score for every object. docs/detection.md has the method."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fusion.data.selection import Selection
+from fusion.io.boxes import Boxes
+from fusion.recipe.schema import Recipe
+from fusion.store.reader import Store
+from fusion.tasks import box_scores
+from fusion.tasks.box_scores import DetectScores, Matches
+from fusion.tasks.painting import colour_of, outlined
+from fusion.tasks.peaks import Peaks, as_boxes, find_peaks, merged
+from fusion.tasks.slots import BOX_CHANNELS, SCALES, Slots, fitted_anchors, sides_found
+from fusion.tasks.task import Strip, Task
+from registry import FusionError
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fusion.data.crops import Crops
+    from registry import Geometric
+
+STEPS_AT_A_THOUSAND_BOXES = 2000
+UNVALIDATED_THRESHOLD = 0.3
+FIRST_LOGIT = -4.6
+"""A belief of 0.01, so that the empty cells do not swamp the first steps."""
+
+
+class Detect(Task[Boxes, DetectScores]):
+    headline = "map"
+    headline_name = "mAP50:95"
+    scores_type = DetectScores
+
+    @property
+    def threshold(self) -> float:
+        return self.chosen.get("threshold", UNVALIDATED_THRESHOLD)
+
+    @property
+    def _anchors(self) -> Sequence[Sequence[float]]:
+        anchors = self.recipe.model.anchors
+        # Until they are fitted only their number is known, which is all that a network needs.
+        return [(1, 1)] * anchors if isinstance(anchors, int) else anchors or ()
+
+    @staticmethod
+    def classes_in(store: Store, recipe: Recipe) -> tuple[str, ...]:
+        return store.box_classes
+
+    def truth(self, selection: Selection, board: str, drawn_on: str | None = None) -> Boxes:
+        return selection.boxes(board, drawn_on)
+
+    def settings(self, selection: Selection) -> dict[str, Any]:
+        if not isinstance(count := self.recipe.model.anchors, int):
+            return {}
+        sizes = []
+        for board in selection.boards("train"):
+            boxes = selection.boxes(board).labelled()
+            for reduction in self.recipe.data.reductions:
+                sizes.append(boxes.sizes[self._is_left_to(reduction, boxes.corners)] / reduction)
+        if not sum(map(len, sizes)):
+            raise FusionError("The training boards have no box to fit anchors to.")
+        return {"model.anchors": fitted_anchors(np.concatenate(sizes), count)}
+
+    def usual_steps(self, selection: Selection) -> float:
+        boxes = sum(len(selection.boxes(board)) for board in selection.boards("train"))
+        return STEPS_AT_A_THOUSAND_BOXES * (boxes / 1000) ** 0.5
+
+    def output_layer(self, channels: int) -> "nn.Module":
+        from torch import nn
+
+        slots, each = len(self._anchors) or 1, len(self.classes) + BOX_CHANNELS
+        # The `fpn` and `pan` decoders give a third of their channels to each scale.
+        groups = SCALES if self._anchors and channels % SCALES == 0 else 1
+        layer = nn.Conv2d(channels, slots * each, 1, groups=groups)
+        assert layer.bias is not None
+        nn.init.normal_(layer.weight, std=0.01)
+        nn.init.zeros_(layer.bias)
+        nn.init.constant_(layer.bias[len(self.classes) :: each], FIRST_LOGIT)
+        return layer
+
+    def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
+        from fusion.tasks.box_crops import BoxCrops
+
+        return BoxCrops(selection, self.recipe, geometry, Slots.of(self._anchors, cell))
+
+    def loss(self, counts: Sequence[int]) -> "nn.Module":
+        from fusion.tasks.losses import BoxLoss, SummedLoss
+
+        return BoxLoss(SummedLoss(self.recipe.train.loss, counts))
+
+    def decide(self, strips: Iterable[Strip]) -> Boxes:
+        """Every box that average precision can use, down to scores far below the threshold."""
+        found: dict[int, list[Peaks]] = {}
+        rows, columns = Counter[int](), 0
+        for strip in strips:
+            slots, top = Slots.of(self._anchors, strip.cell), rows[strip.reduction] // strip.cell
+            found.setdefault(strip.reduction, []).extend(find_peaks(strip, top, slots))
+            rows[strip.reduction] += len(strip.valid)
+            columns = max(columns, strip.valid.shape[1])
+
+        parts = []
+        for reduction, own in found.items():
+            peaks = Peaks.joined(own)
+            peaks = Peaks(peaks.corners * reduction, peaks.beliefs, peaks.classes)
+            parts.append(peaks[self._is_left_to(reduction, peaks.corners, [*found])])
+        boxes = as_boxes(merged(Peaks.joined(parts))).clipped((rows[1], columns))
+        return boxes[boxes.areas > 0]
+
+    def _is_left_to(
+        self, reduction: int, corners: np.ndarray, among: Sequence[int] = ()
+    ) -> np.ndarray:
+        recipe = self.recipe
+        least, most = sides_found(recipe.train.crop, among or recipe.data.reductions, reduction)
+        longer = (corners[:, 2:] - corners[:, :2]).max(1) / reduction
+        return (longer >= least) & (longer <= most)
+
+    def confident(self, boxes: Boxes, threshold: float | None = None) -> Boxes:
+        if boxes.scores is None:
+            return boxes.labelled()
+        return boxes[boxes.scores >= (self.threshold if threshold is None else threshold)]
+
+    def compare(self, predicted: Boxes, truth: Boxes) -> Matches:
+        return box_scores.match(predicted, truth, len(self.classes), self.threshold)
+
+    def score(self, per_board: Mapping[str, Matches]) -> DetectScores:
+        if not any(any(matches.truths) for matches in per_board.values()):
+            raise FusionError(f"The boards {', '.join(per_board)} have no box to score.")
+        return box_scores.detect_scores(per_board, self.classes)
+
+    def choices(self, scores: DetectScores) -> dict[str, float]:
+        return {"threshold": box_scores.Ranking.of([*scores.per_board.values()]).best_threshold()}
+
+    def pooled(self, parts: Sequence[DetectScores]) -> DetectScores:
+        return self.score({board: own for part in parts for board, own in part.per_board.items()})
+
+    def resampled(
+        self, scores: DetectScores, boards: Sequence[str], counts: np.ndarray
+    ) -> np.ndarray:
+        return box_scores.mean_average_precision([scores.per_board[b] for b in boards], counts)
+
+    def figures(self, scores: DetectScores) -> dict[str, float | None]:
+        keys = ("map", "map50", "map75", "precision", "recall", "f1", "pooled_ap33", "f1_33")
+        return {key: getattr(scores, key) for key in keys}
+
+    def class_figures(self, scores: DetectScores) -> dict[str, dict[str, float | None]]:
+        return {
+            metric: {name: getattr(own, metric) for name, own in scores.per_class.items()}
+            for metric in ("ap", "ap50", "ap75", "precision", "recall", "f1")
+        }
+
+    def in_brief(self, scores: DetectScores) -> str:
+        return (
+            f"mAP50:95 {scores.map:.3f}, mAP50 {scores.map50:.3f}, mAP75 {scores.map75:.3f}, "
+            f"F1 {scores.f1:.3f} at a score of {scores.threshold:.2f}"
+        )
+
+    def legend(self) -> dict[str, str]:
+        return {name: colour_of(label + 1) for label, name in enumerate(self.classes)}
+
+    def painted(
+        self, picture: np.ndarray, answer: Boxes, truth: Boxes, shape: tuple[int, int]
+    ) -> np.ndarray:
+        return outlined(picture, self.confident(answer).scaled(shape, picture.shape[:2]))
+
+    def wandb_layer(
+        self, answer: Boxes, shape: tuple[int, int], size: tuple[int, int]
+    ) -> tuple[str, dict[str, Any]]:
+        shares, keys = (
+            self.confident(answer).scaled(shape, (1, 1)),
+            ("minX", "minY", "maxX", "maxY"),
+        )
+        data = [
+            {"position": dict(zip(keys, corners, strict=True)), "class_id": label}
+            for corners, label in zip(shares.corners.tolist(), shares.labels.tolist(), strict=True)
+        ]
+        return "boxes", {"box_data": data, "class_labels": dict(enumerate(self.classes))}

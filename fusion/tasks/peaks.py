@@ -1,0 +1,118 @@
+"""From a network's cells to boxes: find the peaks, and merge those of one object."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from fusion.io.boxes import Boxes
+from fusion.tasks.decisions import softmax
+from fusion.tasks.slots import BOX_CHANNELS, Slots
+from fusion.tasks.task import Strip
+
+FAINTEST = 0.03
+SAME_OBJECT = 0.5
+"""The IoU above which two peaks are one object, whatever their classes."""
+LOWEST_SCORE = 0.001
+RUNNER_UP = 0.2
+"""Scales the scores of an object's less likely classes, which keeps them under every threshold."""
+LOWEST_THRESHOLD = RUNNER_UP / 2
+
+_AROUND = np.mgrid[-1:2, -1:2].reshape(2, 1, 9)
+
+
+@dataclass(frozen=True, eq=False)
+class Peaks:
+    """(n, 4) corners, (n,) beliefs that there is an object, and (n, classes) probabilities."""
+
+    corners: np.ndarray
+    beliefs: np.ndarray
+    classes: np.ndarray
+
+    def __getitem__(self, chosen: np.ndarray) -> "Peaks":
+        return Peaks(self.corners[chosen], self.beliefs[chosen], self.classes[chosen])
+
+    @classmethod
+    def joined(cls, parts: list["Peaks"]) -> "Peaks":
+        fields = ((part.corners, part.beliefs, part.classes) for part in parts)
+        return cls(*map(np.concatenate, zip(*fields, strict=True)))
+
+
+def find_peaks(strip: Strip, top: int, slots: Slots) -> Iterator[Peaks]:
+    """Each slot's local maxima, with box and class averaged over their neighbours.
+
+    `top` is the strip's first row of cells. Corners are in the strip's scene's pixels.
+    """
+    by_slot = strip.logits.reshape(len(slots.steps), -1, *strip.logits.shape[1:])
+    for slot, step in enumerate(slots.steps):
+        first = -top % step
+        logits = by_slot[slot, :, first::step, ::step]
+        if not logits.size:
+            continue
+        beliefs = 1 / (1 + np.exp(-logits[-BOX_CHANNELS].clip(-30, 30)))
+        beliefs *= strip.valid[first * slots.cell :: step * slots.cell, :: step * slots.cell]
+        is_peak = (beliefs > FAINTEST) & (beliefs == cv2.dilate(beliefs, np.ones((3, 3), np.uint8)))
+
+        places = np.array(np.nonzero(is_peak))[..., None] + _AROUND
+        rows, columns = inside = places.clip(0, np.reshape(beliefs.shape, (2, 1, 1)) - 1)
+        weights = np.square(beliefs[rows, columns]) * (inside == places).all(0)
+        found = logits[:, rows, columns]
+        down = (top + first) // step
+        corners = slots.corners(slot, rows + down, columns, np.moveaxis(found[-4:], 0, 2))
+        # A neighbour may belong to the next part, and must not drag this one's box there.
+        weights *= _paired_iou(corners, corners[:, 4:5]) > SAME_OBJECT
+        weights /= weights.sum(1, keepdims=True)
+        yield Peaks(
+            (corners * weights[..., None]).sum(1),
+            beliefs[is_peak],
+            (softmax(found[:-BOX_CHANNELS]) * weights).sum(2).T,
+        )
+
+
+def merged(peaks: Peaks) -> Peaks:
+    """Non-maximum suppression in which the suppressed peaks vote on the box and the class."""
+    peaks = peaks[np.argsort(-peaks.beliefs, kind="stable")]
+    owners = np.arange(len(peaks.beliefs))
+    for stronger, weaker in _overlapping(peaks.corners).tolist():
+        if owners[stronger] == stronger and owners[weaker] == weaker:
+            owners[weaker] = stronger
+
+    kept, groups = np.unique(owners, return_inverse=True)
+    weights = np.square(peaks.beliefs, dtype=float)
+    weights /= np.bincount(groups, weights)[groups]
+    means = np.zeros((len(kept), 4 + peaks.classes.shape[1]))
+    np.add.at(means, groups, np.hstack([peaks.corners, peaks.classes]) * weights[:, None])
+    return Peaks(means[:, :4], peaks.beliefs[kept], means[:, 4:])
+
+
+def as_boxes(peaks: Peaks) -> Boxes:
+    """A box for each likely class of each peak, the surest first."""
+    is_first = np.arange(peaks.classes.shape[1]) == peaks.classes.argmax(1, keepdims=True)
+    scores = peaks.beliefs[:, None] * peaks.classes * np.where(is_first, 1, RUNNER_UP)
+    which, labels = np.nonzero(scores > LOWEST_SCORE)
+    boxes = Boxes(peaks.corners[which], labels, scores[which, labels].round(5))
+    return boxes[np.argsort(-scores[which, labels], kind="stable")]
+
+
+def _overlapping(corners: np.ndarray) -> np.ndarray:
+    """Sorted (n, 2) pairs of one object. Each has the other's centre within its own width."""
+    middles = corners[:, [0, 2]].mean(1)
+    order = np.argsort(middles)
+    ends = np.searchsorted(middles[order], corners[order, 2], side="right")
+    pairs = [np.empty((0, 2), int)]
+    waiting, ahead = np.arange(len(order)), 1
+    while len(waiting := waiting[waiting + ahead < ends[waiting]]):
+        pair = order[np.column_stack([waiting, waiting + ahead])]
+        pairs.append(pair[_paired_iou(corners[pair[:, 0]], corners[pair[:, 1]]) > SAME_OBJECT])
+        ahead += 1
+    return np.unique(np.sort(np.concatenate(pairs), axis=1), axis=0)
+
+
+def _paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(
+        first[..., :2], second[..., :2]
+    )
+    shared = sides.clip(0).prod(-1)
+    areas = [(one[..., 2:] - one[..., :2]).prod(-1) for one in (first, second)]
+    return shared / (areas[0] + areas[1] - shared)

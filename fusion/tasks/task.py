@@ -1,0 +1,184 @@
+"""What a task supplies, so that the trainer, predictor, study and report never ask which it is.
+
+Importing a task does not import PyTorch, which an export and `fusion inspect` do without.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
+
+import numpy as np
+from pydantic import BaseModel
+
+from fusion.recipe.schema import Recipe
+from registry import Modality
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fusion.data.crops import Crops
+    from fusion.data.selection import Selection
+    from fusion.data.view import View
+    from fusion.model.network import Network
+    from fusion.store.reader import Store
+    from registry import Geometric
+
+
+@dataclass(frozen=True)
+class Strip:
+    """Finished rows of a scene that is `reduction` times smaller than the board.
+
+    `logits` are float32 (k, rows, columns), one for each square of `cell` pixels. `valid` has a
+    value for each pixel.
+    """
+
+    logits: np.ndarray
+    valid: np.ndarray
+    cell: int = 1
+    reduction: int = 1
+
+
+class Scores(BaseModel):
+    """A task's scores. `per_board` holds, in any form, all that they were computed from."""
+
+    per_board: dict[str, Any]
+
+
+Answer = TypeVar("Answer")
+"""What is said of one board, be it the truth or a prediction."""
+OwnScores = TypeVar("OwnScores", bound=Scores)
+
+
+class Learner(Protocol):
+    """Something trained, a network or not, as scoring and reports see it."""
+
+    @property
+    def task(self) -> "Task": ...
+
+    def labels(self, view: "View") -> Any:
+        """The task's answer for a board."""
+
+
+class Task(ABC, Generic[Answer, OwnScores]):
+    headline: ClassVar[str]
+    """The score that picks checkpoints and ranks variants."""
+    headline_name: ClassVar[str]
+    scores_type: ClassVar[type[Scores]]
+    is_dense: ClassVar[bool] = False
+    """The network's output is stretched to the grid, instead of staying in the decoder's cells."""
+
+    def __init__(
+        self,
+        classes: Sequence[str],
+        recipe: Recipe | None = None,
+        chosen: Mapping[str, float] | None = None,
+    ) -> None:
+        """Without a recipe a task can only score. `chosen` is what `choices` once returned."""
+        self.classes = tuple(classes)
+        self.recipe = recipe or Recipe()
+        self.chosen = dict(chosen or {})
+
+    # Targets
+
+    @staticmethod
+    @abstractmethod
+    def classes_in(store: "Store", recipe: Recipe) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def truth(self, selection: "Selection", board: str, drawn_on: str | None = None) -> Answer: ...
+
+    def settings(self, selection: "Selection") -> dict[str, Any]:
+        """Overrides for what the recipe leaves to the training boards."""
+        return {}
+
+    @abstractmethod
+    def usual_steps(self, selection: "Selection") -> float:
+        """How long to train on a CPU when the recipe does not say."""
+
+    # A network
+
+    def network(self, modalities: Mapping[str, Modality], download: bool = True) -> "Network":
+        from fusion.model.network import Network
+
+        config = self.recipe.model
+        config = config if download else config.model_copy(update={"pretrained": False})
+        return Network(modalities, config, self.output_layer, self.is_dense)
+
+    @abstractmethod
+    def output_layer(self, channels: int) -> "nn.Module": ...
+
+    @abstractmethod
+    def crops(self, selection: "Selection", geometry: Sequence["Geometric"], cell: int) -> "Crops":
+        """Training batches by step, whose labels are what `loss` takes."""
+
+    @abstractmethod
+    def loss(self, counts: Sequence[int]) -> "nn.Module":
+        """A module of logits and labels. `counts` are the crops', by class."""
+
+    @abstractmethod
+    def decide(self, strips: Iterable[Strip]) -> Answer: ...
+
+    # Scores
+
+    def answer(
+        self, learner: Learner, selection: "Selection", board: str, view: "View | None" = None
+    ) -> Answer:
+        """A prediction for a stored board, or for `view` in its place.
+
+        A task that is told where to look takes that from `selection`.
+        """
+        return learner.labels(view or selection.view(board))
+
+    @abstractmethod
+    def compare(self, predicted: Answer, truth: Answer) -> Any:
+        """All that `score` needs of one board."""
+
+    @abstractmethod
+    def score(self, per_board: Mapping[str, Any]) -> OwnScores: ...
+
+    def choices(self, scores: OwnScores) -> dict[str, float]:
+        """What validation scores decide, such as a threshold. A run keeps it with its weights."""
+        return {}
+
+    @abstractmethod
+    def pooled(self, parts: Sequence[OwnScores]) -> OwnScores:
+        """One score from those of separate boards, as of several folds."""
+
+    @abstractmethod
+    def resampled(self, scores: OwnScores, boards: Sequence[str], counts: np.ndarray) -> np.ndarray:
+        """The headline score for each row of `counts`, which says how often each board counts."""
+
+    # Showing
+
+    @abstractmethod
+    def figures(self, scores: OwnScores) -> dict[str, float | None]:
+        """The overall scores, the headline first."""
+
+    @abstractmethod
+    def class_figures(self, scores: OwnScores) -> dict[str, dict[str, float | None]]:
+        """By metric and class, the most telling metric first. None for an absent class."""
+
+    @abstractmethod
+    def in_brief(self, scores: OwnScores) -> str:
+        """The few figures that people ask for, as a phrase."""
+
+    def confusion(self, scores: OwnScores) -> np.ndarray | None:
+        """Counts by true and predicted class, for a task that has them."""
+        return None
+
+    @abstractmethod
+    def legend(self) -> dict[str, str]:
+        """The `#rrggbb` of each class that `painted` marks."""
+
+    @abstractmethod
+    def painted(
+        self, picture: np.ndarray, answer: Answer, truth: Answer, shape: tuple[int, int]
+    ) -> np.ndarray:
+        """A uint8 RGB picture of a grid of this `shape`, with what counts of the answer on it."""
+
+    @abstractmethod
+    def wandb_layer(
+        self, answer: Answer, shape: tuple[int, int], size: tuple[int, int]
+    ) -> tuple[str, dict[str, Any]]:
+        """The argument of `wandb.Image` that shows such answers, and this one at that `size`."""

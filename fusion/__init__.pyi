@@ -1,5 +1,6 @@
 from .align.command import align as align
 from .demo import demo as demo
+from .features.command import features as features
 from .inference.export import export as export
 from .inference.predict import predict as predict
 from .inference.predictor import load as load

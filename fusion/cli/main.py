@@ -11,6 +11,7 @@ from fusion.cli.align import align
 from fusion.cli.demo import demo
 from fusion.cli.evaluate import evaluate
 from fusion.cli.export import export
+from fusion.cli.features import features
 from fusion.cli.inspect import inspect
 from fusion.cli.listing import list_all
 from fusion.cli.predict import predict
@@ -37,6 +38,7 @@ for command in (
     ablate,
     report,
     probe,
+    features,
     demo,
 ):
     app.command()(command)

@@ -1,0 +1,1 @@
+"""Which hand-crafted features tell components from bare board."""

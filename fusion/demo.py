@@ -30,6 +30,9 @@ SMALL_MODEL = {
     "train.loss": {"name": "cross_entropy", "weights": [0.3, 1, 1, 1]},
     "train.precision": 32,
     "train.augment": "flip",
+    "train.focus": 0.7,
+    "train.weight_decay": 0.05,
+    "train.modality_dropout": 0,
 }
 """Nine runs of this take well under a minute on a laptop, and it needs no pretrained weights."""
 

@@ -10,7 +10,7 @@ PROBES = "probes.json"
 
 
 class Trial(BaseModel):
-    kind: Literal["removed", "shuffled", "shifted", "noise", "masked"]
+    kind: Literal["removed", "shuffled", "shifted", "noise", "masked", "rebuilt"]
     modality: str
     amount: float = 0
     """Frame pixels, standard deviations, or the first masked band."""

@@ -9,6 +9,7 @@ import numpy as np
 from fusion.data.view import View
 from fusion.store.scene import Window
 
+RIDGE = 1e-5
 NOISE_TILE = 61
 """Noise repeats after this many pixels, which is far quicker than drawing it for a whole cube."""
 
@@ -104,6 +105,28 @@ def masked(bands: slice, mean: np.ndarray) -> Disturbance:
         values = values.copy()
         kept = mean[bands] / place.gain
         values[..., bands] = kept.round() if values.dtype.kind in "iu" else kept
+        return values
+
+    return disturb
+
+
+def rebuilt(bands: slice, spectra: np.ndarray) -> Disturbance:
+    """These bands are estimated from the others, by regression on (n, bands) training `spectra`.
+
+    A flat mask makes spectra that no material has, which alone can upset a network.
+    """
+    mean, covariance = spectra.mean(0), np.cov(spectra.T)
+    others = np.delete(np.arange(len(mean)), bands)
+    ridge = (RIDGE * covariance.diagonal().mean() or 1) * np.eye(len(others))
+    weights = np.zeros_like(covariance[:, bands], np.float32)
+    weights[others] = np.linalg.solve(
+        covariance[np.ix_(others, others)] + ridge, covariance[others, bands]
+    )
+    offset = mean[bands] - mean @ weights
+
+    def disturb(place: Place, values: np.ndarray) -> np.ndarray:
+        values = values.astype(np.float32)
+        values[..., bands] = values @ weights + offset / place.gain
         return values
 
     return disturb

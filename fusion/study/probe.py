@@ -23,6 +23,8 @@ SHIFTS = (1, 2, 4, 8)
 NOISE_LEVELS = (0.1, 0.3, 1.0)
 """In standard deviations of each channel over the training boards."""
 BAND_RANGES = 8
+SAMPLED_BOARDS = 64
+SAMPLED_SPECTRA = 20_000
 
 
 def probe(
@@ -95,6 +97,7 @@ def _trials(
         yield trial, disturbances.noisy(level * np.sqrt(variance))
 
     if not modality.is_picture:
+        spectra = _training_spectra(selection, modality)
         for bands in np.array_split(range(modality.channels), min(BAND_RANGES, modality.channels)):
             first, last = int(bands[0]), int(bands[-1])
             label = f"bands {first}–{last}"
@@ -102,3 +105,19 @@ def _trials(
                 label = f"{modality.wavelengths[first]:.0f}–{modality.wavelengths[last]:.0f} nm"
             trial = Trial(kind="masked", modality=name, amount=first, label=label)
             yield trial, disturbances.masked(slice(first, last + 1), mean)
+            if len(spectra) > modality.channels:
+                trial = trial.model_copy(update={"kind": "rebuilt"})
+                yield trial, disturbances.rebuilt(slice(first, last + 1), spectra)
+
+
+def _training_spectra(selection: Selection, modality: Modality) -> np.ndarray:
+    """Real values of valid pixels, from rows that are spread over the training boards."""
+    boards, found = selection.splits["train"][:SAMPLED_BOARDS], [np.empty((0, modality.channels))]
+    for view in map(selection.view, boards):
+        height, width = view.shape
+        step = max(height * width * len(boards) // SAMPLED_SPECTRA, 1)
+        for row in range(min(step, height) // 2, height, step):
+            window = view.read(slice(row, row + 1), slice(0, width))
+            values = window.values[modality.name][0, :: int(modality.scale)]
+            found.append(values[window.valid[0]].astype(float) * view.gains[modality.name])
+    return np.concatenate(found)

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LinearRegression
 
 import fusion
 from fusion.data.selection import Selection
@@ -48,6 +49,16 @@ def test_noise_and_masks_are_in_real_values(views):
     assert (masked[..., 1] == 51).all() and np.array_equal(masked[..., ::2], plain[..., ::2])
 
 
+def test_rebuilt_bands_are_the_regression_on_the_others(views):
+    plain = views[0].read(*WHOLE).values["hsi"].reshape(-1, 16).astype(float)
+    others = np.delete(plain, slice(4, 6), 1)
+    expected = LinearRegression().fit(others, plain[:, 4:6]).predict(others)
+    disturb = disturbances.rebuilt(slice(4, 6), plain * views[0].gains["hsi"])
+    shown = spoilt(views[0], "hsi", disturb)["hsi"].reshape(-1, 16)
+    assert shown[:, 4:6] == pytest.approx(expected, abs=1e-3)
+    assert np.array_equal(np.delete(shown, slice(4, 6), 1), others)
+
+
 def test_probes_find_the_only_input_that_a_network_reads(
     tiny_store, small, tmp_path, command, scratch_registry
 ):
@@ -72,5 +83,5 @@ def test_probes_find_the_only_input_that_a_network_reads(
     assert found["undisturbed"] == run.scores("test").miou
     changed = [p for p in found["probes"] if p["score"] != found["undisturbed"]]
     assert {p["modality"] for p in changed} == {"hsi"}
-    assert {p["kind"] for p in changed} == {"removed", "shuffled", "noise", "masked"}
+    assert {p["kind"] for p in changed} == {"removed", "shuffled", "noise", "masked", "rebuilt"}
     assert [p["label"] for p in changed if p["kind"] == "masked"] == ["400–440 nm"]

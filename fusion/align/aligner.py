@@ -16,12 +16,12 @@ from fusion.align.warp import edge_to_edge
 from fusion.io.raster import Raster
 
 MIN_SIDE = 24
-MIN_SCORE = 0.45
+MIN_SCORE = 0.42
 MIN_PATCHES = 8
 MAX_ERROR = 0.8
 
 _PROMISING = 0.25
-_CONVINCING = 0.65
+_CONVINCING = 0.62
 
 _NO_MATCH = "No placement matches. The two may show different boards, or little of the same one."
 _AMBIGUOUS = "The pictures repeat themselves, and several placements match equally well."
@@ -117,7 +117,7 @@ def _against_rivals(fit: Fit) -> tuple[Fit, bool]:
 
 def _assured(fit: Fit) -> float:
     """The score, less what luck in a long search could add to so few patches."""
-    return fit.agreement.share - max(1.1 / np.sqrt(fit.agreement.patches + 1) - 0.1, 0)
+    return fit.agreement.share - max(1.8 / np.sqrt(fit.agreement.patches + 1) - 0.15, 0)
 
 
 def _flaw(fit: Fit) -> str:

@@ -35,7 +35,7 @@ def agreement(surfaces: Surfaces, predicted: np.ndarray | None = None) -> Agreem
     weights = surfaces.variety[surfaces.usable] * _centrality(surfaces.centres[surfaces.usable])
     possible = float((weights * (1 - chance)).sum())
     beyond_chance = float((weights * (good[np.arange(len(good)), y, x] - chance)).sum())
-    return Agreement(max(beyond_chance / max(possible, 1), 0), possible)
+    return Agreement(max(beyond_chance / max(possible, 1), 0.0), possible)
 
 
 def held_out_agreement(surfaces: Surfaces, current: np.ndarray, tolerance: float) -> Agreement:
@@ -75,7 +75,7 @@ def _centrality(centres: np.ndarray) -> np.ndarray:
     """Boards of one family share their outline, holes and headers, so the middle counts most."""
     offsets = centres - centres.mean(0)
     spread = offsets.T @ offsets / len(offsets) + SIDE * np.eye(2)
-    weights = np.exp(-np.einsum("na,ab,nb->n", offsets, np.linalg.inv(spread), offsets) / 3)
+    weights = np.exp(-np.einsum("na,ab,nb->n", offsets, np.linalg.inv(spread), offsets) / 10)
     return weights / weights.mean()
 
 

@@ -14,7 +14,7 @@ REACH = 6
 _WINDOW = SIDE + 2 * REACH
 _SHIFTS = np.arange(-REACH, REACH + 1)
 _MIN_VARIANCE = 0.04
-_ENOUGH_PATCHES = 400
+_MOST_PATCHES = 2000
 
 
 @dataclass(frozen=True)
@@ -78,22 +78,26 @@ class Surfaces:
 
 
 class Patches:
-    """The frame's detailed patches on one grid. They overlap only where they would be too few."""
+    """The frame's detailed patches on one grid. They overlap unless that makes too many."""
 
     def __init__(
-        self, frame: View, to_grid: np.ndarray, shape: tuple[int, int], blur: float
+        self, frame: View, to_grid: np.ndarray, shape: tuple[int, int], blurs: np.ndarray
     ) -> None:
+        """`blurs` are for the moving picture and for the frame, in pixels of the grid."""
         self.to_grid = to_grid
-        self.shape = shape
-        self.blur = blur
-        field, inside = frame.field(to_grid, shape, blur)
+        self._shape = shape
+        self._moving_blur, frame_blur = blurs
+        field, inside = frame.field(to_grid, shape, frame_blur)
         detailed = (_variance(field) > _MIN_VARIANCE) & (_box(inside) > 0.93)
-        detailed = detailed[: shape[0] - SIDE + 1, : shape[1] - SIDE + 1]
 
-        stride = SIDE if detailed[::SIDE, ::SIDE].sum() >= _ENOUGH_PATCHES else SIDE // 2
-        self._y, self._x = (index * stride for index in np.nonzero(detailed[::stride, ::stride]))
+        half = SIDE // 2
+        y, x = np.nonzero(detailed[: shape[0] - SIDE + 1 : half, : shape[1] - SIDE + 1 : half])
+        apart = (y % 2 == 0) & (x % 2 == 0)
+        lattices = np.ones_like(apart), (x + y) % 2 == 0
+        chosen = next((kept for kept in lattices if kept.sum() <= _MOST_PATCHES), apart)
+        self._y, self._x = y[chosen] * half, x[chosen] * half
         self.centres = np.column_stack([self._x, self._y]) + (SIDE - 1) / 2
-        self.overlap = (SIDE // stride) ** 2
+        self.overlap = chosen.sum() / max(apart.sum(), 1)
 
         templates = sliding_window_view(field, (SIDE, SIDE))[self._y, self._x]
         lengths = np.abs(templates)
@@ -106,8 +110,8 @@ class Patches:
     def compare(self, moving: View, homography: np.ndarray) -> Surfaces:
         to_padded = self.to_grid @ homography
         to_padded[:2] += REACH * to_padded[2]
-        padded = self.shape[0] + 2 * REACH, self.shape[1] + 2 * REACH
-        field, inside = moving.field(to_padded, padded, self.blur)
+        padded = self._shape[0] + 2 * REACH, self._shape[1] + 2 * REACH
+        field, inside = moving.field(to_padded, padded, self._moving_blur)
         variance = _variance(field)
 
         place = self._y + REACH, self._x + REACH

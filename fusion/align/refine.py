@@ -12,7 +12,6 @@ from fusion.align.plane import MIN_MATCHES, fit_plane
 from fusion.align.view import View
 
 _COARSEST = 104
-_BLUR = 0.7
 _HOPELESS = 0.15
 
 
@@ -50,10 +49,16 @@ class Ladder:
         self._extent = np.minimum(high + margin, np.array(frame.shape[::-1]) - 0.5) - self._low
 
         # No axis is sampled much more finely than the coarser camera sees it.
-        self._sharpest = np.minimum(1.4 / footprint(np.linalg.inv(rough), frame.shape), 1)
+        moving_pixel = footprint(np.linalg.inv(rough), frame.shape)
+        self._sharpest = np.minimum(1.4 / moving_pixel, 1)
+        # A shrunken picture is crisper than one taken at that size, so it is blurred more.
+        finer = -np.log2(moving_pixel).mean()
+        self._blurs = np.interp([finer, -finer], [-1, 0, 1], [0.55, 0.7, 1.0])
+
         side = float(np.sqrt((self._extent * self._sharpest).prod()))
         finest = _finest_side(side)
-        coarsest = min(_COARSEST, finest)
+        narrowest = float((self._extent * self._sharpest).min())
+        coarsest = min(max(_COARSEST, 2.5 * SIDE * side / narrowest), finest)
         self._last = max(int(np.ceil(np.log(finest / coarsest) / np.log(2.4))), 1)
         self._zooms = np.geomspace(coarsest, finest, self._last + 1) / side
         self.patch_side = SIDE / (self._zooms[-1] * self._sharpest.min())
@@ -97,8 +102,8 @@ class Ladder:
             zoom = self._zooms[level] * self._sharpest
             columns, rows = np.maximum(np.ceil(self._extent * zoom).astype(int), SIDE).tolist()
             to_grid = affine(np.diag(zoom), self._low, np.full(2, -0.5))
-            blur = _BLUR * np.clip(self._zooms[level], 0.5, 1.3)
-            self._cut[level] = Patches(self.frame, to_grid, (rows, columns), blur)
+            blurs = self._blurs * np.clip(self._zooms[level], 0.5, 1.3)
+            self._cut[level] = Patches(self.frame, to_grid, (rows, columns), blurs)
         return self._cut[level]
 
     def _step(

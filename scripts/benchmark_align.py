@@ -119,8 +119,10 @@ def _local_shift(photo: Raster, cube: Raster, homography: np.ndarray, where: np.
 
 
 @app.command()
-def speed(methods: str = ALL, repeats: int = 3) -> None:
-    """Open files to homography on simulated boards, and the warp beside kornia's."""
+def speed(methods: str = ALL, repeats: int = 5) -> None:
+    """Opened files to homography on simulated boards, and the warp beside kornia's."""
+    import kornia  # noqa: F401 (its import is not to be timed)
+
     for size, photo_size in (((272, 499), None), ((1100, 1024), (3365, 2518))):
         with tempfile.TemporaryDirectory() as name:
             folder = write_dataset(name, 1, size=size, photo_size=photo_size).parent
@@ -155,11 +157,14 @@ def _time_warps(photo: Raster, homography: np.ndarray, size: tuple[int, int], re
 
 
 def _fastest(job: Callable, repeats: int) -> tuple:
+    """The best time and the result. Slow jobs are not repeated."""
     runs = []
     for _ in range(repeats):
         start = time.perf_counter()
         result = job()
         runs.append(time.perf_counter() - start)
+        if sum(runs) > 5:
+            break
     return min(runs), result
 
 

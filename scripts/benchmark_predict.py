@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import sys
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
@@ -101,6 +101,7 @@ def best_seconds(work, repeats):
     return min(seconds)
 
 
+@cache
 @torch.inference_mode()
 def unet_rate(size):
     """Pixels a second of the network alone, on a whole cube that is already in memory."""
@@ -176,18 +177,17 @@ def against_peer(folder, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--set-up-only", action="store_true")
+    parser.add_argument("--sizes", nargs="*", choices=SIZES, default=list(SIZES))
     arguments = parser.parse_args()
     folder, out = arguments.work, arguments.work / "out"
     export = set_up(folder)
-    if arguments.set_up_only:
-        return
     fast, exported, hsi = map(fusion.load, (folder / "fast", export, folder / "hsi"))
-    rates = {size: unet_rate(size) for size in ("small", "large")}
-    rates["huge"] = rates["large"]
+    # The U-Net cannot take the huge cube whole, so its rate there is that on the large one.
+    rates = {size: unet_rate("small" if size == "small" else "large") for size in arguments.sizes}
 
     print("| cube | work | seconds | Mpx/s | times the U-Net | peak GB |\n" + "|---" * 6 + "|")
-    for size, (rows, columns) in SIZES.items():
+    for size in arguments.sizes:
+        rows, columns = SIZES[size]
         pixels, rig = rows * columns, files_of(folder, size)
         unaligned = {key: rig[key] for key in ("rgb", "hsi")}
         to_files = partial(fusion.predict, out=out, overwrite=True)
@@ -211,8 +211,9 @@ def main():
             rate = pixels / seconds
             figures = f"{seconds:.3f} | {rate / 1e6:.2f} | {rate / rates[size]:.1f}"
             print(f"| {size} | {name} | {figures} | {f'{peak:.2f}' if peak else ''} |", flush=True)
-    for size in ("small", "large"):
-        against_peer(folder, size)
+    for size in arguments.sizes:
+        if size != "huge":
+            against_peer(folder, size)
 
 
 if __name__ == "__main__":

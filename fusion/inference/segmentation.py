@@ -19,7 +19,6 @@ from fusion.io.labels import background_of
 from fusion.io.raster import strips as cut
 from fusion.store.parallel import in_parallel
 from fusion.tasks.decisions import most_likely, softmax
-from fusion.tasks.painting import painted, palette
 from fusion.tasks.task import Strip
 from registry import UNLABELLED
 
@@ -42,7 +41,7 @@ class Segmentation(Result):
     ) -> None:
         self.classes = record.classes
         self.pixel_area_mm2 = _pixel_area(record, options)
-        self._board, self._options = board, options
+        self._board, self._task, self._options = board, record.task, options
 
         shape = board.scene.shape
         self.labels = np.empty(shape, np.uint8)
@@ -91,7 +90,9 @@ class Segmentation(Result):
         return warp_labels(self.labels, to_own, scene.rasters[modality].shape, UNLABELLED)
 
     def overlay(self) -> np.ndarray:
-        return painted(self._board.picture(), self.labels, background_of(self.classes))
+        return self._task.painted(
+            self._board.picture(), self.labels, self.labels, self.labels.shape
+        )
 
     def write(self, folder: Path) -> None:
         writers = [self._write_overlay, self._write_components, self._write_labels]
@@ -114,11 +115,13 @@ class Segmentation(Result):
                 if raster.raw.is_picture:
                     write_png(folder / f"labels_on_{name}.png", self.labels_on(name))
         if self._options.envi:
+            legend = self._task.legend()
+            colours = "".join(legend.get(name, "#000000")[1:] for name in self.classes)
             header = {
                 "file type": "ENVI Classification",
                 "classes": len(self.classes),
                 "class names": self.classes,
-                "class lookup": palette()[: len(self.classes)].ravel(),
+                "class lookup": list(bytes.fromhex(colours)),
                 "data ignore value": UNLABELLED,
             }
             write_envi(folder / "classification.img", self.labels, None, "bsq", header)

@@ -89,16 +89,18 @@ class Stream:
         if not self._intake:
             check_names([*named, *self._references], self._record)
         arrays = {name: np.array(lines, copy=None, ndmin=3) for name, lines in named.items()}
-        given = ", ".join(f"{name} {one.shape} of {one.dtype}" for name, one in arrays.items())
         if self._intake and _layout(arrays) != _layout(self._intake):
-            raise FusionError(f"These lines ({given}) differ in size or type from the first.")
+            raise FusionError(f"{_described(arrays)} differ in size or type from the first.")
 
-        sizes = {tuple(np.divide(one.shape[:2], self._scale(name))) for name, one in arrays.items()}
+        sizes = {
+            (len(one) / self._scale(name), one.shape[1] / self._scale(name))
+            for name, one in arrays.items()
+        }
         count, samples = sizes.pop()
         if sizes or count % 1 or samples % 1 or any(one.ndim > 3 for one in arrays.values()):
             scales = ", ".join(f"{self._scale(name)} of {name}" for name in arrays)
             raise FusionError(
-                f"These are no whole lines of one grid: {given}. Give (lines, samples, bands), "
+                f"{_described(arrays)} do not fill one grid. Give (lines, samples, bands), "
                 f"with these pixels along each side of a frame pixel: {scales}."
             )
         if not self._intake:
@@ -140,6 +142,11 @@ class Stream:
         self._parts = [Features(kept, valid[dropped:])]
         self._held, self._given = self._held - dropped, new.stop - dropped
         return most_likely(strip.logits[:, new], valid[new])
+
+
+def _described(arrays: Mapping[str, np.ndarray]) -> str:
+    parts = [f"{name} {array.shape} of {array.dtype}" for name, array in arrays.items()]
+    return f"These lines ({', '.join(parts)})"
 
 
 def _layout(arrays: Mapping[str, np.ndarray]) -> dict[str, tuple]:

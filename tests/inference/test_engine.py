@@ -10,6 +10,7 @@ from fusion.data.view import View
 from fusion.inference.folding import folded
 from fusion.inference.probing import measure_reach, pointwise_output
 from fusion.inference.tiling import Strip, Tiling
+from fusion.io.raster import write_envi
 from fusion.model.hardware import Hardware
 from fusion.recipe.schema import PredictConfig
 from fusion.store.reader import StoredScene
@@ -146,6 +147,17 @@ def test_a_stream_refuses_other_lines_and_raw_counts(trained, cube):
     stream.push(cube[0])
     with pytest.raises(FusionError, match="differ in size"):
         stream.push(cube[1, :-1])
+
+
+def test_references_calibrate_a_stream_and_a_board_alike(trained, cube, tmp_path):
+    predictor, counts = fusion.load(trained("hsi")), (100 + 4000 * cube.clip(0)).astype(np.uint16)
+    references = {
+        f"hsi.{name}": write_envi(tmp_path / f"{name}.hdr", np.full_like(counts[:3], level))
+        for name, level in (("white", 4100), ("dark", 100))
+    }
+    stream, expected = predictor.stream(references=references), predictor(references, hsi=counts)
+    assert np.array_equal(np.concatenate([stream.push(counts), stream.finish()]), expected.labels)
+    assert (expected.labels == predictor(hsi=cube).labels).mean() > 0.99
 
 
 def test_global_context_keeps_its_tiling_and_refuses_to_stream(trained):

@@ -116,13 +116,13 @@ def read_voc(path: Location) -> VocFile:
         if not (name := element.findtext("name", "").strip()):
             raise FusionError(f"{where} has no <name>.")
         fields = ("xmin", "ymin", "xmax", "ymax")
-        x1, y1, x2, y2 = (_number(element.findtext(f"bndbox/{key}", ""), where) for key in fields)
+        x1, y1, x2, y2 = (number_in(element.findtext(f"bndbox/{key}", ""), where) for key in fields)
         corners.append([x1 - 1, y1 - 1, x2, y2])
         names.append(name)
 
     # Some tools write a size of 0 for a picture that they could not measure.
     sides = (root.findtext(f"size/{key}", "").strip() or "0" for key in ("height", "width"))
-    rows, columns = (round(_number(side, f"{path}, <size>,")) for side in sides)
+    rows, columns = (round(number_in(side, f"{path}, <size>,")) for side in sides)
     shape = (rows, columns) if rows and columns else None
     return VocFile(str(path), root.findtext("filename", "").strip(), shape, corners, names)
 
@@ -142,10 +142,10 @@ def _numbers(path: Location) -> Iterator[tuple[str, list[float]]]:
     for number, line in enumerate(read_lines(path), 1):
         where = f"{path}, line {number},"
         if words := line.replace(",", " ").split():
-            yield where, [_number(word, where) for word in words]
+            yield where, [number_in(word, where) for word in words]
 
 
-def _number(text: str, where: str) -> float:
+def number_in(text: str, where: str) -> float:
     try:
         value = float(text)
     except ValueError:

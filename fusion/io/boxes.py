@@ -1,5 +1,6 @@
 """Boxes with classes, and their geometry."""
 
+import math
 from dataclasses import dataclass, replace
 
 import cv2
@@ -69,6 +70,13 @@ class Boxes:
         mapped = points @ homography[:, :2].T + homography[:, 2]
         points = mapped[..., :2] / mapped[..., 2:] + 0.5
         return replace(self, corners=np.hstack([points.min(1), points.max(1)]))
+
+    def covered(self, shape: tuple[int, ...]) -> np.ndarray:
+        """True at every pixel of a grid that a box touches."""
+        mask = np.zeros(shape, bool)
+        for left, top, right, bottom in self.clipped(shape).corners:
+            mask[int(top) : math.ceil(bottom), int(left) : math.ceil(right)] = True
+        return mask
 
     def shared_areas(self, others: "Boxes") -> np.ndarray:
         """(n, m) areas of intersection."""

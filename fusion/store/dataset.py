@@ -23,6 +23,7 @@ class Camera:
     """What holds for one modality on every board."""
 
     registered: bool = False
+    is_checked: bool = False
     scale: int | None = None
     rig: np.ndarray | bool = False
     """A fixed rig's homography, or True to measure it on the first board that aligns."""

@@ -12,7 +12,7 @@ from fusion.io.locations import Location
 from fusion.io.raster import Raster, open_raster
 from fusion.store.bands import with_bands
 from fusion.store.layers import MENDABLE, Layer
-from fusion.store.pairing import read_alignment, resolution_ratio, search
+from fusion.store.pairing import lie_together, read_alignment, resolution_ratio, search
 from fusion.store.parallel import in_parallel
 from fusion.store.preparation import Preparation, Treatment
 from fusion.store.sampling import is_on_scale, level_of, sample_pixels
@@ -112,6 +112,12 @@ def _open(name: str, inputs: Inputs, treatment: Treatment) -> Raster:
     if isinstance(source, np.ndarray):
         raster = replace(raster, raw=replace(raster.raw, name=f"The {name} array"))
 
+    # JPEG files often hold a grey picture as three equal channels.
+    pixels = raster.pixels()
+    if pixels is not None and treatment.bands.count == 1 < pixels.shape[2] and _is_grey(pixels):
+        raw = replace(raster.raw, values=np.ascontiguousarray(pixels[..., 1:2]))
+        return replace(raster, raw=raw, kept=(0,))
+
     # A divisor and references turn counts into reflectance, which floats are already.
     if treatment.from_integers and raster.raw.values.dtype.kind == "f":
         return replace(raster, divisor=raster.raw.divisor)
@@ -123,6 +129,10 @@ def _open(name: str, inputs: Inputs, treatment: Treatment) -> Raster:
         shared = treatment.references.unpacked()
         return open_raster(source, reading, references=shared, bands=treatment.bands.count)
     return raster
+
+
+def _is_grey(pixels: np.ndarray) -> bool:
+    return bool(np.ptp(pixels[::4, ::4], axis=2).mean() < 2)
 
 
 def _check_not_swapped(rasters: Mapping[str, Raster], preparation: Preparation) -> None:
@@ -169,7 +179,8 @@ def _place(
     if on_frame and (known := inputs.get(f"{name}.alignment")) is not None:
         return read_alignment(Path(str(known))).homography
 
-    if treatment.registered and (on_frame or base.registered):
+    is_registered = treatment.registered and (on_frame or base.registered)
+    if is_registered and (not treatment.is_checked or lie_together(moving, fixed)):
         homography = edge_to_edge(moving.shape, fixed.shape)
     else:
         alignment = search(moving, fixed, treatment.rig if on_frame else None)

@@ -2,6 +2,7 @@
 
 import json
 
+import cv2
 import numpy as np
 
 from fusion.align.geometry import centre, jacobian
@@ -12,12 +13,28 @@ from fusion.io.raster import Raster
 from registry import FusionError
 
 SCALES = (1, 2, 4, 8)
+SLACK = 3
+"""How many pixels a template may be off and still count as registered."""
+STRAY_SHARE = 0.1
 
 
 def search(moving: Raster, frame: Raster, rig: object = None) -> Alignment:
     from fusion.align.aligner import find_alignment
 
     return find_alignment(moving, frame, None if rig is None else np.array(rig))
+
+
+def lie_together(template: Raster, tested: Raster) -> bool:
+    """Whether two pictures of one kind are registered: few edges lack a partner within `SLACK`."""
+    first, second = template.pixels(), tested.pixels()
+    if first is None or second is None or first.shape[:2] != second.shape[:2]:
+        return False
+    first, second = (np.ascontiguousarray(one[..., one.shape[2] // 2]) for one in (first, second))
+    square = np.ones((2 * SLACK + 1,) * 2, np.uint8)
+    low, high = cv2.erode(first, square), cv2.dilate(first, square)
+    step = (int(high.max()) - int(low.min())) // 3
+    strays = cv2.max(cv2.subtract(low, second), cv2.subtract(second, high)) > step
+    return bool(np.count_nonzero(strays) <= STRAY_SHARE * np.count_nonzero(high - low > step))
 
 
 def read_alignment(path: Location) -> Alignment:

@@ -71,6 +71,8 @@ class Treatment(Record):
     divisor: float
     """Real values are kept values divided by this."""
     registered: bool = False
+    is_checked: bool = False
+    """New files are taken as registered only if they look it, and are otherwise aligned."""
     rig: Matrix | None = None
     ratio: tuple[float, float] = (1, 1)
     """This modality's usual number of pixels per frame pixel, along its own x and y."""

@@ -43,6 +43,7 @@ def choose_treatment(name: str, camera: Camera, boards: Sequence[Surveyed]) -> T
             "dtype": dtype,
             "divisor": divisor,
             "registered": camera.registered,
+            "is_checked": camera.is_checked,
         }
     )
 

@@ -20,6 +20,15 @@ SMALLEST_SIDE = 10
 """In a reduced scene, smaller boxes count as neither object nor background."""
 
 
+class AnyCrops(Crops):
+    """Crops from anywhere, for which no label is read."""
+
+    def index(self, name: str) -> list[Board]:
+        view = self.selection.view(name)
+        places = np.random.default_rng(0).integers(view.shape[::-1], size=(BACKGROUND_PLACES, 2))
+        return [Board(name, view, np.broadcast_to(np.uint8(0), view.shape), np.ones(1), [places])]
+
+
 class BoxCrops(Crops):
     """The background is drawn as one more class, which is as common as all the others together."""
 
@@ -59,9 +68,13 @@ class BoxCrops(Crops):
             self._drawn[id(boards[-1])] = boxes, reduction
         return boards
 
-    def labels(self, board: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+    def boxes_in(self, board: Board, matrix: np.ndarray) -> tuple[Boxes, int]:
+        """All of a board's boxes in a crop's pixels, and the board's reduction."""
         boxes, reduction = self._drawn[id(board)]
-        boxes = boxes.moved(np.linalg.inv(np.vstack([matrix, [0, 0, 1]])))
+        return boxes.moved(np.linalg.inv(np.vstack([matrix, [0, 0, 1]]))), reduction
+
+    def labels(self, board: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+        boxes, reduction = self.boxes_in(board, matrix)
         longer, seen = boxes.sizes.max(1), boxes.clipped(self.shape)
         is_wanted = (seen.areas > 0) & (longer <= LEEWAY * self._sides(reduction)[1])
         is_clear = (
@@ -72,8 +85,7 @@ class BoxCrops(Crops):
 
         counts = self._cells_seen(board, matrix, sources)
         doubtful = seen[is_wanted & ~is_clear | (boxes.labels == UNLABELLED)]
-        for left, top, right, bottom in doubtful.corners / self.slots.cell:
-            counts[int(top) : int(np.ceil(bottom)), int(left) : int(np.ceil(right))] = False
+        counts &= ~Boxes(doubtful.corners / self.slots.cell, doubtful.labels).covered(counts.shape)
         return self.slots.targets(boxes[is_wanted & is_clear], counts)
 
     def _sides(self, reduction: int) -> tuple[float, float]:

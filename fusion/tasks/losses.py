@@ -23,6 +23,14 @@ class SummedLoss(nn.ModuleList):
             return torch.stack([loss(logits, labels) for loss in self]).sum()
 
 
+class StandardLoss(nn.Module):
+    """How far each channel is from a mean of 0 and a deviation of 1. It needs no labels."""
+
+    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
+        deviation, mean = torch.std_mean(logits.float(), (0, 2, 3))
+        return (mean.square() + (deviation - 1).square()).mean()
+
+
 class BoxLoss(nn.Module):
     """Whether there is an object, its box, and its class, each summed over the objects.
 

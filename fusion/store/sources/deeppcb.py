@@ -32,7 +32,8 @@ def read_deeppcb(folder: Path) -> Dataset | None:
             ids.append(board.id)
         split[part] = tuple(dict.fromkeys(ids))
 
-    cameras = {"tested": Camera(), "template": Camera(registered=True, is_shared=True)}
+    template = Camera(registered=True, is_checked=True, is_shared=True)
+    cameras = {"tested": Camera(), "template": template}
     return box_dataset(str(folder), CLASSES, cameras, [*boards.values()], split, problems)
 
 

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from fusion.inference.placement import Part, check_placement, read_parts
+from fusion.io.boxes import Boxes
+from registry import FusionError
+
+CLASSES = ("Resistor", "IC")
+
+
+def parts_of(tmp_path, text):
+    (tmp_path / "parts.csv").write_bytes(text.encode())
+    return read_parts(tmp_path / "parts.csv", CLASSES, (100, 200))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "designator,x,y,class\nR1,150.5,20,Resistor\n",
+        "\ufeffClass;Ref;Mid Y;Mid X;Value\r\nresistor; R1 ;20;150,5;10k\r\n;;;;\r\n",
+        'Designator\tPosX\tPosY\tType\n\n"R1"\t150.5\t20\tRESISTOR',
+    ],
+)
+def test_a_list_reads_alike_however_it_was_saved(tmp_path, text):
+    assert parts_of(tmp_path, text) == [Part("R1", 150.5, 20, 0)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no column 'designator'"),
+        ("designator,x,y,class\nR1,1,2,Resister", "line 2.*Did you mean 'Resistor'"),
+        ("designator,x,y,class\nR1,1mm,2,IC", "'1mm' where a number belongs"),
+        ("designator,x,y,class\nR1,1", "where a number belongs"),
+        ("designator,x,y,class\nR1,20,150,IC", "outside the picture of 200 x 100"),
+        ("designator,x,y,class\nR1,1,2,IC\nR1,3,4,IC", "'R1' 2 times"),
+    ],
+)
+def test_a_bad_list_is_refused_with_its_cause(tmp_path, text, cause):
+    with pytest.raises(FusionError, match=cause):
+        parts_of(tmp_path, text)
+
+
+def test_a_box_answers_for_one_part_only():
+    rows = [[0, 0, 10, 10, 0], [50, 0, 60, 10, 1], [70, 0, 170, 100, 1], [0, 50, 10, 60, 0]]
+    boxes = Boxes(np.array(rows, float)[:, :4], np.array(rows)[:, 4], np.ones(4))
+    parts = [
+        Part("beside its neighbour", 11, 5, 0),
+        Part("right", 5, 5, 0),
+        Part("other class", 55, 5, 0),
+        Part("within a large box", 120, 50, 0),
+        Part("large", 125, 55, 1),
+    ]
+    statuses = [finding.status for finding in check_placement(parts, boxes, CLASSES)]
+    assert statuses == ["missing", "present", "wrong", "missing", "present", "unexpected"]

@@ -90,7 +90,7 @@ class Crops:
         values: dict[str, np.ndarray] = {}
         labels = []
         for index, (board, matrix) in enumerate(places):
-            sources = _sources(matrix, self.shape, board.labels.shape)
+            sources = sources_of(matrix, self.shape, board.labels.shape)
             labels.append(self.labels(board, matrix, sources))
             for name, crop in cut(board.view, matrix, sources).items():
                 if not index:
@@ -104,16 +104,19 @@ class Crops:
             torch.from_numpy(np.stack(labels)),
         )
 
-    def place(
-        self, random: np.random.Generator, geometry: Sequence[Geometric] = ()
-    ) -> tuple[Board, np.ndarray]:
-        """Choose a board and the map from a crop's pixel centres to the board's."""
+    def anchor(self, random: np.random.Generator) -> tuple[Board, np.ndarray]:
+        """Choose a class, a board that has it, and one of its places there."""
         totals = self.counts.sum(0)
         class_ = _draw(random, totals > 0 if random.random() < self.focus else totals)
         # The root lets a board with few small parts be seen without drowning out the large ones.
         board = self.boards[_draw(random, np.sqrt(self.counts[:, class_]))]
-        anchor = board.anchors[class_][random.integers(len(board.anchors[class_]))]
+        return board, board.anchors[class_][random.integers(len(board.anchors[class_]))]
 
+    def place(
+        self, random: np.random.Generator, geometry: Sequence[Geometric] = ()
+    ) -> tuple[Board, np.ndarray]:
+        """Choose a board and the map from a crop's pixel centres to the board's."""
+        board, anchor = self.anchor(random)
         crop, whole = np.array(self.shape[::-1]), np.array(board.labels.shape[::-1])
         clear = (self.margin * crop).astype(int)
         corner = np.clip(
@@ -133,7 +136,7 @@ class Crops:
         for _ in range(min(pixels // (shape[0] * shape[1]), 512)):
             board, matrix = self.place(random)
             matrix[:, 2] += random.integers(np.subtract(self.shape, shape)[::-1] + 1)
-            sources = _sources(matrix, shape, board.labels.shape)
+            sources = sources_of(matrix, shape, board.labels.shape)
             valid = usable(board.name, board.view.shape)[sources]
             if not valid.any():
                 continue
@@ -168,13 +171,24 @@ def cut(view: Scene, matrix: np.ndarray, sources: Sources) -> dict[str, np.ndarr
         if values.shape[2] <= PICTURE_CHANNELS:
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
             crops[name] = cv2.warpAffine(
-                for_opencv(values), fine, size[::-1], flags=flags, borderMode=cv2.BORDER_REFLECT
+                _smoothed(values, fine),
+                fine,
+                size[::-1],
+                flags=flags,
+                borderMode=cv2.BORDER_REFLECT,
             ).reshape(*size, -1)
         elif scale == 1:
             crops[name] = values[rows - top, columns - left]
         else:
-            crops[name] = values[_sources(fine, size, values.shape)]
+            crops[name] = values[sources_of(fine, size, values.shape)]
     return crops
+
+
+def _smoothed(picture: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """A warp that shrinks a picture to half or less would skip pixels."""
+    shrinks = np.linalg.norm(matrix[:, :2], axis=1)
+    box = (shrinks // 2 * 2 + 1).astype(int).tolist()
+    return for_opencv(picture) if max(box) == 1 else cv2.blur(for_opencv(picture), box)
 
 
 def _at_scale(matrix: np.ndarray, scale: int) -> np.ndarray:
@@ -183,7 +197,7 @@ def _at_scale(matrix: np.ndarray, scale: int) -> np.ndarray:
     return np.column_stack([matrix[:, :2], scale * matrix[:, 2] + offset - matrix[:, :2] @ offset])
 
 
-def _sources(matrix: np.ndarray, shape: tuple[int, ...], bounds: tuple[int, ...]) -> Sources:
+def sources_of(matrix: np.ndarray, shape: tuple[int, ...], bounds: tuple[int, ...]) -> Sources:
     y, x = np.arange(shape[0])[:, None], np.arange(shape[1])
     columns, rows = (np.floor(a * x + (b * y + c + 0.5)).astype(np.intp) for a, b, c in matrix)
     return _mirrored(rows, bounds[0]), _mirrored(columns, bounds[1])

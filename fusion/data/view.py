@@ -41,6 +41,11 @@ def nearest(values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return values[rows[:, None], columns]
 
 
+def pixel_windows(values: np.ndarray, scale: int) -> np.ndarray:
+    """(rows, columns, scale, scale, channels): what lies in each pixel of the grid."""
+    return values.reshape(len(values) // scale, scale, -1, scale, values.shape[2]).swapaxes(1, 2)
+
+
 def for_opencv(picture: np.ndarray) -> np.ndarray:
     return picture if picture.dtype == np.uint8 else picture.astype(np.float32)
 

@@ -72,7 +72,9 @@ def _listed(key: str, path: Path, preparation: Preparation) -> list[Path]:
             f"{key}={path} is one file, while another input names many boards. "
             "Give a folder or a glob for each, or a file for each."
         )
-    if path.is_dir():
+    if path.is_dir() and key == "boxes" and key not in preparation.modalities:
+        files = sorted(file for file in path.iterdir() if file.suffix in (".json", ".txt"))
+    elif path.is_dir():
         files = _in_folder(path, _wants_picture(key, preparation))
     else:
         matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207

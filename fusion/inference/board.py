@@ -15,6 +15,7 @@ from fusion.store.files import FileScene, Inputs, open_scene
 from registry import FusionError, unknown
 
 MASK = "mask"
+BOXES = "boxes"
 PICTURE_PIXELS = 3_000_000
 
 
@@ -22,6 +23,8 @@ PICTURE_PIXELS = 3_000_000
 class Board:
     scene: FileScene
     view: View
+    boxes: str | Path | np.ndarray | None = None
+    """The parts to classify."""
 
     def picture(self) -> np.ndarray:
         """uint8 RGB of the ground that the grid covers, shrunk if it is very large."""
@@ -33,16 +36,24 @@ class Board:
 
 def open_board(inputs: Inputs, record: Record) -> Board:
     check_names(list(inputs), record)
-    data = record.recipe.data
+    data, inputs = record.recipe.data, dict(inputs)
+    boxes = None if record.task.is_tiled else inputs.pop(BOXES, None)
     cameras = {key: given for key, given in inputs.items() if not _is_mask(key, record)}
     scene = with_short_cuts(open_scene(cameras, record.preparation, data.grid), record.preparation)
     mask = _mask_on(scene, inputs[MASK]) if data.belt == "masked" else None
-    return Board(scene, View(scene, data, mask))
+    return Board(scene, View(scene, data, mask), boxes)
 
 
 def check_names(keys: list[str], record: Record) -> None:
     """Refuse inputs that the run does not know, and the lack of any that it needs."""
     known, recipe = record.preparation.modalities, record.recipe
+    if not record.task.is_tiled:
+        if BOXES not in keys and not (recipe.data.parts.alone or recipe.data.parts.window):
+            raise FusionError(
+                "This run classifies given parts of a board. Add boxes=FILE: a detector's "
+                "boxes.json, or YOLO's .txt."
+            )
+        keys = [key for key in keys if key != BOXES]
     for key in keys:
         name = key.partition(".")[0]
         if name not in known and key != MASK:

@@ -74,6 +74,12 @@ class Engine(ABC):
     @abstractmethod
     def share_out(self, work: Callable[[slice], None], bands: Iterable[slice]) -> None: ...
 
+    def patch_logits(
+        self, patches: Mapping[str, np.ndarray], gains: Mapping[str, float]
+    ) -> np.ndarray:
+        """(b, k) logits of (b, side, side, channels) kept values. An export has none."""
+        raise NotImplementedError
+
     def room(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         return np.empty(shape, dtype)
 

@@ -62,6 +62,10 @@ def export(
     for plugin in plugins:
         load_plugin(plugin)
     run = open_run(run)
+    if run.recipe.model.classical or not run.record.task.is_tiled:
+        raise FusionError(
+            "Only networks that segment or detect are exported. Predict from the run."
+        )
     selection = training_selection(run.record, data) if int8 else None
     network = run.labeller("cpu").network
     fronts, rest = split(network)

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 from fusion.data.view import View
-from fusion.inference.engine import Engine
 from fusion.inference.torch_engines import FoldedNetwork, WholeNetwork
 from fusion.model.hardware import Hardware
 from fusion.model.network import Network
@@ -24,8 +23,8 @@ class Labeller:
     """The weights will not change, so the network may be measured and rearranged for speed."""
 
     @cached_property
-    def engine(self) -> Engine:
-        if self.is_trained and self.hardware.device.type == "cpu":
+    def engine(self) -> WholeNetwork:
+        if self.is_trained and self.task.is_tiled and self.hardware.device.type == "cpu":
             return FoldedNetwork(self.network, self.hardware)
         return WholeNetwork(self.network, self.hardware, self.is_trained)
 

@@ -137,7 +137,10 @@ class _Job:
     def _key(self) -> str:
         stamps = {
             key: [
-                stamp_of(file) for file in ((path,) if path.suffix == ".json" else files_of(path))
+                stamp_of(file)
+                for file in (
+                    (path,) if path.suffix.lower() in (".json", ".txt") else files_of(path)
+                )
             ]
             for key, path in sorted(self.inputs.items())
         }

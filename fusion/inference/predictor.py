@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fusion.inference.board import Board, open_board
+from fusion.inference.classification import Classification
 from fusion.inference.detection import Detection
 from fusion.inference.engine import Engine
 from fusion.inference.results import Options, Result
@@ -17,7 +18,12 @@ from fusion.inference.streaming import Stream
 from fusion.store.files import Inputs
 from registry import FusionError, load_plugin
 
-RESULTS: dict[str, Any] = {"segment": Segmentation, "detect": Detection}
+RESULTS: dict[str, Any] = {
+    "segment": Segmentation,
+    "detect": Detection,
+    "classify": Classification,
+    "one_class": Classification,
+}
 """Each task's subclass of `Result`."""
 
 
@@ -51,8 +57,7 @@ class Predictor:
     __call__ = predict
 
     def answer(self, board: Board) -> Result:
-        strips = self.engine.strips(board.view, self.record.recipe.predict, self.options.flip)
-        return RESULTS[self.record.recipe.task](board, strips, self.record, self.options)
+        return self.result_type.of(board, self.engine, self.record, self.options)
 
     def stream(self, block: int = 128, references: Mapping[str, str | Path] = {}) -> Stream:
         """Label a scan as it arrives. A smaller `block` of lines means less delay, and more work.

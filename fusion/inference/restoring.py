@@ -18,7 +18,9 @@ TRAINING_ONLY = ("loss", "augmentation")
 
 def restore(run: Run, accelerator: str = "auto") -> Labeller:
     recipe, expected = run.recipe, run.outcome.signature
-    edited = _edited_plugins(run)
+    if recipe.model.classical:
+        raise FusionError(f"{run.folder} holds a classical model, and this needs a network's run.")
+    edited = edited_plugins(run)
     task = run.record.task
     network = task.network(run.record.modalities, download=False).eval()
 
@@ -59,7 +61,7 @@ def signature(network: Network) -> Tensor:
     return network(inputs)[0, :, 3 // cell :: 8 // cell, 5 // cell :: 8 // cell].flatten()
 
 
-def _edited_plugins(run: Run) -> list[str]:
+def edited_plugins(run: Run) -> list[str]:
     edited = []
     for key, fingerprint in run.record.plugins.items():
         kind, _, name = key.partition("/")

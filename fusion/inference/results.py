@@ -5,13 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import imagecodecs
 import numpy as np
 
 from fusion.io.spreadsheets import as_text
 from registry import FusionError
+
+if TYPE_CHECKING:
+    from fusion.inference.board import Board
+    from fusion.inference.engine import Engine
+    from fusion.inference.run import Record
 
 Row = Mapping[str, Any]
 
@@ -41,6 +46,11 @@ class Result:
     """Patterns of every file that it may write."""
     options: ClassVar[tuple[str, ...]] = ()
     """The fields of `Options` that it heeds. Any other is refused."""
+
+    @classmethod
+    def of(cls: Any, board: "Board", engine: "Engine", record: "Record", options: Options) -> Any:
+        strips = engine.strips(board.view, record.recipe.predict, options.flip)
+        return cls(board, strips, record, options)
 
     def summary(self) -> list[Row]:
         """A few rows of plain values that describe the board."""

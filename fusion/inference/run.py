@@ -16,11 +16,13 @@ from fusion.tasks.task import Scores, Task
 from registry import FusionError, Modality
 
 if TYPE_CHECKING:
+    from fusion.inference.classical import ClassicalLabeller
     from fusion.inference.labeller import Labeller
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
 WEIGHTS = "weights.safetensors"
+ESTIMATOR = "model.skops"
 HISTORY = "history.csv"
 METRICS = "metrics.json"
 SCORES = "scores"
@@ -115,9 +117,14 @@ class Run:
         except (FileNotFoundError, ValueError):
             return None
 
-    def labeller(self, accelerator: str = "auto") -> "Labeller":
-        from fusion.inference.restoring import restore
+    def labeller(self, accelerator: str = "auto") -> "Labeller | ClassicalLabeller":
+        from fusion.inference.restoring import edited_plugins, read_weights, restore
 
+        if self.recipe.model.classical:
+            from fusion.inference.classical import restore_classical
+
+            moments = {name: values.numpy() for name, values in read_weights(self).items()}
+            return restore_classical(self, moments, edited_plugins(self))
         return restore(self, accelerator)
 
 

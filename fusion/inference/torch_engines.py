@@ -47,6 +47,9 @@ class WholeNetwork(Engine):
     def mean(self, name: str) -> np.ndarray:
         return self._network.standardiser(name).mean.cpu().numpy()
 
+    def variance(self, name: str) -> np.ndarray:
+        return self._network.standardiser(name).variance.cpu().numpy()
+
     def condense(self, name: str, kept: np.ndarray, gain: float) -> np.ndarray:
         return kept
 
@@ -57,14 +60,22 @@ class WholeNetwork(Engine):
         pinned = torch.empty(size, dtype=torch.uint8, pin_memory=True)
         return pinned.numpy().view(dtype).reshape(shape)
 
-    @torch.inference_mode()
     def finish(self, features: Mapping[str, np.ndarray], gains: Mapping[str, float]) -> np.ndarray:
+        return _as_array(self._logits({name: kept[None] for name, kept in features.items()}, gains))
+
+    def patch_logits(
+        self, patches: Mapping[str, np.ndarray], gains: Mapping[str, float]
+    ) -> np.ndarray:
+        return self._logits(patches, gains).float().mean((2, 3)).cpu().numpy()
+
+    @torch.inference_mode()
+    def _logits(self, batch: Mapping[str, np.ndarray], gains: Mapping[str, float]) -> Tensor:
         inputs = {}
-        for name, kept in features.items():
-            moved = as_tensor(kept[None]).to(self._hardware.device, non_blocking=True)
+        for name, kept in batch.items():
+            moved = as_tensor(kept).to(self._hardware.device, non_blocking=True)
             inputs[name] = real_values(moved, gains.get(name, 1))
         with self._hardware.autocast():
-            return _as_array(self._network(inputs))
+            return self._network(inputs)
 
     def share_out(self, work: Callable[[slice], None], bands: Iterable[slice]) -> None:
         count = torch.get_num_threads()
@@ -94,11 +105,12 @@ class FoldedNetwork(WholeNetwork):
             torch.float32, memory_format=torch.channels_last, copy=True
         )
         if not (front.is_raw and gain == 1):
+            factor, offset, rows = front.factor * gain, front.offset, values.movedim(1, 3)
             # Three channels are too few for the processor's vectors, so whole rows are scaled.
-            run = kept.shape[1] if kept.shape[2] <= PICTURE_CHANNELS else 1
-            rows = values.movedim(1, 3).view(-1, run * kept.shape[2])
-            factor = (front.factor * gain).repeat(run)
-            torch.addcmul(front.offset.repeat(run), rows, factor, out=rows)
+            if kept.shape[2] <= PICTURE_CHANNELS:
+                factor, offset = factor.repeat(kept.shape[1]), offset.repeat(kept.shape[1])
+                rows = rows.view(len(kept), -1)
+            torch.addcmul(offset, rows, factor, out=rows)
         if self._hardware.bfloat16 and not front.is_raw:
             values = values.bfloat16()
         with self._hardware.autocast():

@@ -76,7 +76,7 @@ class Network(nn.Module):
             )
             prepared[name] = _padded(self._prepared(name, values), size)
 
-        logits = resized(self.body(prepared), [side // self.cell for side in padded])
+        logits = resized(self.body(prepared), [-(-side // self.cell) for side in padded])
         return logits[:, :, : -(-rows // self.cell), : -(-columns // self.cell)]
 
     def mean_input(self, name: str) -> Tensor:

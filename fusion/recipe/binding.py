@@ -7,7 +7,7 @@ from fusion.io.console import note
 from fusion.recipe.schema import Recipe, Spec
 from fusion.store.reader import Store
 from registry import FusionError, unknown
-from registry.catalogue import AUGMENTATIONS, DECODERS, ENCODERS, FUSIONS, LOSSES, MODELS
+from registry.catalogue import AUGMENTATIONS, DECODERS, ENCODERS, FEATURES, FUSIONS, LOSSES, MODELS
 from registry.contract import PICTURE_CHANNELS
 from registry.plugin import Plugin
 
@@ -50,6 +50,9 @@ def bind(recipe: Recipe, store: Store) -> Recipe:
 def plugins_of(recipe: Recipe) -> Iterator[tuple[Plugin, Spec]]:
     """Every plug-in that training this recipe calls."""
     model = recipe.model
+    if model.classical:
+        yield from ((FEATURES[s.name], s) for families in model.encoders.values() for s in families)
+        return
     if model.network:
         yield MODELS[model.network.name], model.network
     else:

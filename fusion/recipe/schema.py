@@ -82,6 +82,14 @@ class Folds(Section):
         return self
 
 
+class Parts(Section):
+    size: int = Field(default=64, ge=4, le=1024)
+    margin: int = Field(default=0, ge=0, le=1024)
+    square: bool = True
+    window: Side | None = None
+    alone: bool = False
+
+
 class DataConfig(Section):
     grid: str | None = None
     labels: str | None = None
@@ -94,6 +102,7 @@ class DataConfig(Section):
     scales: Annotated[dict[str, Literal[1, 2, 4, 8]], BeforeValidator(_without_nulls)] = {}
     resize: tuple[Side, Side] | None = None
     reductions: tuple[Literal[1, 2, 4, 8, 16], ...] = (1,)
+    parts: Parts = Parts()
     belt: Literal["keep", "unfitted", "masked"] = "keep"
 
 
@@ -104,12 +113,14 @@ class ModelConfig(Section):
     widths: Annotated[tuple[Side, ...], Field(min_length=1, max_length=7)] | None = (16, 32, 48, 64)
     anchors: Anchors | None = None
     network: Spec | None = None
+    classical: Spec | None = None
     pretrained: bool | None = None
 
 
 class TrainConfig(Section):
     steps: PositiveInt | None = None
     batch: int = Field(default=16, gt=0, le=4096)
+    samples: int = Field(default=20_000, gt=0, le=2_000_000)
     crop: Side | None = 64
     focus: float = Field(default=0.7, ge=0, le=1)
     loss: SomeSpecs = (Spec(name="cross_entropy"), Spec(name="dice"))
@@ -136,6 +147,7 @@ class PredictConfig(Section):
 
     tile: Side | None = None
     overlap: NonNegativeInt | None = None
+    turns: int = Field(default=1, ge=1, le=8)
 
     @model_validator(mode="after")
     def _overlap_fits(self) -> Self:
@@ -146,7 +158,10 @@ class PredictConfig(Section):
 
 
 class Recipe(Section):
-    task: Literal["segment", "detect"] = "segment"
+    task: Literal["segment", "detect", "classify", "one_class"] = "segment"
+    classes: Annotated[
+        tuple[Annotated[str, BeforeValidator(str)], ...], BeforeValidator(_listed)
+    ] = ()
     seed: int = Field(default=0, ge=0, lt=2**31)
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
@@ -165,4 +180,32 @@ class Recipe(Section):
         count = len(anchors) if isinstance(anchors, tuple) else anchors
         if count is not None and count not in range(3, 31, 3):
             raise ValueError("model.anchors are shared among three scales: give 3, 6, 9, ... 30.")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_the_learner(self) -> Self:
+        classifies, train = self.task in ("classify", "one_class"), self.train
+        if not classifies and (
+            self.classes or self.data.parts != Parts() or self.predict.turns > 1
+        ):
+            raise ValueError("classes, data.parts and predict.turns are for `task: classify`.")
+        if classifies and self.data.resize:
+            raise ValueError("data.parts.size sets a part's size. Set data.resize to null.")
+        if len(set(self.classes)) < len(self.classes):
+            raise ValueError("classes names a class twice.")
+        if self.model.classical is None:
+            return self
+        if self.task not in ("segment", "classify"):
+            raise ValueError("model.classical is for `task: segment` and `task: classify`.")
+        inherits = train.fine_tune or train.warm_start
+        if (
+            self.model.network
+            or inherits
+            or train.modality_dropout
+            or train.devices * train.nodes > 1
+        ):
+            raise ValueError(
+                "model.classical takes no model.network, and of train no fine_tune, warm_start, "
+                "modality_dropout, devices or nodes."
+            )
         return self

@@ -15,11 +15,11 @@ import numpy as np
 from PIL import Image
 
 from fusion.data.selection import Selection
-from fusion.inference.labeller import Labeller
 from fusion.io.outputs import atomic, write_json
 from fusion.report.manifest import CACHE
 from fusion.report.results import Results, RunResult, VariantResult
 from fusion.store.reader import Store
+from fusion.tasks.task import Learner
 from fusion.training.pictures import board_picture
 from registry import FusionError
 
@@ -92,7 +92,7 @@ class _Studio:
         self.results, self.folder = results, results.folder / CACHE
         self.store = cache(lambda: _store_of(results, data))
         self.problems: list[str] = []
-        self._last: tuple[Path, Labeller] | None = None
+        self._last: tuple[Path, Learner] | None = None
         if data is not None:
             self.store()
 
@@ -139,7 +139,7 @@ class _Studio:
             times.append(time.perf_counter() - start)
         return float(np.prod(view.scene.shape) / min(times))
 
-    def _open(self, result: RunResult) -> tuple[Labeller, Selection]:
+    def _open(self, result: RunResult) -> tuple[Learner, Selection]:
         selection = Selection(self.store(), result.run.recipe.data)
         if self._last is None or self._last[0] != result.run.folder:
             self._last = result.run.folder, result.run.labeller()

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from fusion.data.selection import Selection
-from fusion.inference.labeller import Labeller
 from fusion.inference.run import Run, open_run
 from fusion.io.console import progress
 from fusion.io.outputs import write_text
@@ -52,10 +51,11 @@ def probe(
         )
         return getattr(scores, labeller.task.headline)
 
+    engine = labeller.engine
     trials = [
         trial
-        for modality in selection.modalities.values()
-        for trial in _trials(modality, labeller, selection, boards)
+        for name, modality in selection.modalities.items()
+        for trial in _trials(modality, engine.mean(name), engine.variance(name), selection, boards)
     ]
     with progress() as bar:
         probes = [
@@ -75,7 +75,11 @@ def probe(
 
 
 def _trials(
-    modality: Modality, labeller: Labeller, selection: Selection, boards: Sequence[str]
+    modality: Modality,
+    mean: np.ndarray,
+    variance: np.ndarray,
+    selection: Selection,
+    boards: Sequence[str],
 ) -> Iterator[tuple[Trial, Disturbance]]:
     name = modality.name
     if len(selection.modalities) > 1:
@@ -90,8 +94,6 @@ def _trials(
             trial = Trial(kind="shifted", modality=name, amount=pixels, label=f"{pixels} px")
             yield trial, disturbances.shifted(pixels)
 
-    statistics = labeller.network.standardiser(name)
-    mean, variance = (x.flatten().cpu().numpy() for x in (statistics.mean, statistics.variance))
     for level in NOISE_LEVELS:
         trial = Trial(kind="noise", modality=name, amount=level, label=f"{level:g} SD")
         yield trial, disturbances.noisy(level * np.sqrt(variance))

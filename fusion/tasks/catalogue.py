@@ -2,11 +2,18 @@
 
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
+from fusion.tasks.classify import Classify
 from fusion.tasks.detect import Detect
+from fusion.tasks.one_class import OneClass
 from fusion.tasks.segment import Segment
 from fusion.tasks.task import Task
 
-TASKS: dict[str, type[Task]] = {"segment": Segment, "detect": Detect}
+TASKS: dict[str, type[Task]] = {
+    "segment": Segment,
+    "detect": Detect,
+    "classify": Classify,
+    "one_class": OneClass,
+}
 
 
 def task_for(recipe: Recipe, store: Store) -> Task:

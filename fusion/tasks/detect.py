@@ -12,7 +12,7 @@ from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.tasks import box_scores
 from fusion.tasks.box_scores import DetectScores, Matches
-from fusion.tasks.painting import colour_of, outlined
+from fusion.tasks.painting import boxes_for_wandb, colour_of, outlined
 from fusion.tasks.peaks import Peaks, as_boxes, find_peaks, merged
 from fusion.tasks.slots import BOX_CHANNELS, SCALES, Slots, fitted_anchors, sides_found
 from fusion.tasks.task import Strip, Task
@@ -168,12 +168,4 @@ class Detect(Task[Boxes, DetectScores]):
     def wandb_layer(
         self, answer: Boxes, shape: tuple[int, int], size: tuple[int, int]
     ) -> tuple[str, dict[str, Any]]:
-        shares, keys = (
-            self.confident(answer).scaled(shape, (1, 1)),
-            ("minX", "minY", "maxX", "maxY"),
-        )
-        data = [
-            {"position": dict(zip(keys, corners, strict=True)), "class_id": label}
-            for corners, label in zip(shares.corners.tolist(), shares.labels.tolist(), strict=True)
-        ]
-        return "boxes", {"box_data": data, "class_labels": dict(enumerate(self.classes))}
+        return "boxes", boxes_for_wandb(self.confident(answer), shape, self.classes)

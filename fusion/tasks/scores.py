@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from fusion.tasks.task import Scores
+from registry import FusionError
 
 
 class ClassScores(BaseModel):
@@ -28,6 +29,40 @@ class SegmentScores(Scores):
     undefined_classes: list[str]
     confusion: list[list[int]]
     per_board: dict[str, list[list[int]]]
+
+
+class PartScores(BaseModel):
+    """All are null for a class that the truth does not hold."""
+
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    parts: int
+
+
+class ClassifyScores(Scores):
+    accuracy: float
+    macro_f1: float
+    kappa: float | None
+    per_class: dict[str, PartScores]
+    undefined_classes: list[str]
+    confusion: list[list[int]]
+    per_board: dict[str, list[list[int]]]
+
+
+def confusion_matrix(predicted: np.ndarray, truth: np.ndarray, classes: int) -> np.ndarray:
+    import torch
+    from torchmetrics.functional.classification import multiclass_confusion_matrix
+
+    if not len(truth):
+        return np.zeros((classes, classes), np.int64)
+    pair = [torch.from_numpy(labels) for labels in (predicted, truth)]
+    return multiclass_confusion_matrix(pair[0], pair[1], classes, validate_args=False).numpy()
+
+
+def macro_f1(confusion: np.ndarray) -> np.ndarray:
+    hits, truth, predicted = _margins(confusion)
+    return np.nanmean(_where_present(2 * hits, truth + predicted, truth), -1)
 
 
 def class_iou(confusion: np.ndarray) -> np.ndarray:
@@ -53,7 +88,7 @@ def segment_scores(per_board: Mapping[str, np.ndarray], classes: Sequence[str]) 
     chance = (truth / truth.sum()) @ (predicted / truth.sum())
     return SegmentScores(
         miou=float(mean_iou(confusion)),
-        macro_f1=float(np.nanmean(columns["f1"])),
+        macro_f1=float(macro_f1(confusion)),
         accuracy=accuracy,
         kappa=(accuracy - chance) / (1 - chance) if chance < 1 else None,
         per_class={
@@ -67,6 +102,16 @@ def segment_scores(per_board: Mapping[str, np.ndarray], classes: Sequence[str]) 
         confusion=confusion.tolist(),
         per_board={board: matrix.tolist() for board, matrix in per_board.items()},
     )
+
+
+def classify_scores(per_board: Mapping[str, np.ndarray], classes: Sequence[str]) -> ClassifyScores:
+    """The same arithmetic, with parts in place of pixels."""
+    if not any(matrix.any() for matrix in per_board.values()):
+        raise FusionError(f"The boards {', '.join(per_board)} have no part of these classes.")
+    scores = segment_scores(per_board, classes).model_dump()
+    for own in scores["per_class"].values():
+        own["parts"] = own["pixels"]
+    return ClassifyScores(**scores)
 
 
 def _margins(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

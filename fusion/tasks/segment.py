@@ -1,7 +1,7 @@
 """Semantic segmentation: a class for every pixel of the grid."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.tasks.decisions import most_likely
 from fusion.tasks.painting import colour_of, painted
-from fusion.tasks.scores import SegmentScores, mean_iou, segment_scores
-from fusion.tasks.task import Strip, Task
+from fusion.tasks.pixels import sampled_pixels
+from fusion.tasks.scores import SegmentScores, confusion_matrix, mean_iou, segment_scores
+from fusion.tasks.task import Examples, Strip, Task
 from registry import UNLABELLED, FusionError
 
 if TYPE_CHECKING:
@@ -63,21 +64,16 @@ class Segment(Task[np.ndarray, SegmentScores]):
 
         return SummedLoss(self.recipe.train.loss, counts)
 
+    def examples(self, selection: Selection) -> Iterator[Examples]:
+        return sampled_pixels(selection, self.recipe)
+
     def decide(self, strips: Iterable[Strip]) -> np.ndarray:
         return np.concatenate([most_likely(strip.logits, strip.valid) for strip in strips])
 
     def compare(self, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """One board's confusion matrix."""
-        import torch
-        from torchmetrics.functional.classification import multiclass_confusion_matrix
-
         counted = (truth != UNLABELLED) & (predicted != UNLABELLED)
-        pair = [torch.from_numpy(labels[counted]) for labels in (predicted, truth)]
-        if not counted.any():
-            return np.zeros((len(self.classes),) * 2, np.int64)
-        return multiclass_confusion_matrix(
-            pair[0], pair[1], len(self.classes), validate_args=False
-        ).numpy()
+        return confusion_matrix(predicted[counted], truth[counted], len(self.classes))
 
     def score(self, per_board: Mapping[str, np.ndarray]) -> SegmentScores:
         if not any(matrix.any() for matrix in per_board.values()):

@@ -4,9 +4,9 @@ Importing a task does not import PyTorch, which an export and `fusion inspect` d
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
@@ -50,11 +50,29 @@ Answer = TypeVar("Answer")
 OwnScores = TypeVar("OwnScores", bound=Scores)
 
 
+class Examples(NamedTuple):
+    """(n, side, side, channels) kept values by modality, their gains, and a label for each."""
+
+    windows: Mapping[str, np.ndarray]
+    gains: Mapping[str, float]
+    labels: np.ndarray
+
+
+class PatchReader(Protocol):
+    def patch_logits(
+        self, patches: Mapping[str, np.ndarray], gains: Mapping[str, float]
+    ) -> np.ndarray:
+        """(b, k) logits of (b, side, side, channels) kept values."""
+
+
 class Learner(Protocol):
     """Something trained, a network or not, as scoring and reports see it."""
 
     @property
     def task(self) -> "Task": ...
+
+    @property
+    def engine(self) -> PatchReader: ...
 
     def labels(self, view: "View") -> Any:
         """The task's answer for a board."""
@@ -67,6 +85,8 @@ class Task(ABC, Generic[Answer, OwnScores]):
     scores_type: ClassVar[type[Scores]]
     is_dense: ClassVar[bool] = False
     """The network's output is stretched to the grid, instead of staying in the decoder's cells."""
+    is_tiled: ClassVar[bool] = True
+    """The network runs over whole boards, and not on patches that the task cuts."""
 
     def __init__(
         self,
@@ -116,8 +136,15 @@ class Task(ABC, Generic[Answer, OwnScores]):
     def loss(self, counts: Sequence[int]) -> "nn.Module":
         """A module of logits and labels. `counts` are the crops', by class."""
 
-    @abstractmethod
-    def decide(self, strips: Iterable[Strip]) -> Answer: ...
+    def decide(self, strips: Iterable[Strip]) -> Answer:
+        """A board's answer from its logits. Only a task that `is_tiled` has one."""
+        raise NotImplementedError
+
+    # A classical model
+
+    def examples(self, selection: "Selection") -> Iterator[Examples]:
+        """What to fit features to. Recipes allow it only for the tasks that have it."""
+        raise NotImplementedError
 
     # Scores
 

@@ -10,6 +10,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from fusion.inference.run import (
+    ESTIMATOR,
     HISTORY,
     METRICS,
     RECORD,
@@ -59,7 +60,8 @@ def start_run(folder: Path, record: Record, keep_checkpoint: bool) -> None:
     for leftover in folder.glob(".*.partial-*"):
         leftover.unlink()
     write_text(folder / RECORD, record.model_dump_json(indent=1))
-    (folder / WEIGHTS).unlink(missing_ok=True)
+    for name in (WEIGHTS, ESTIMATOR):
+        (folder / name).unlink(missing_ok=True)
     config = record.recipe.model_dump(mode="json")
     write_text(folder / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 

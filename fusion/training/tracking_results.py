@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusion.data.selection import Selection
-from fusion.inference.run import RECORD, WEIGHTS, Evaluation, Run
+from fusion.inference.run import ESTIMATOR, RECORD, WEIGHTS, Evaluation, Run
 from fusion.store.reader import Store
 from fusion.tasks.task import Task
 from fusion.training.pictures import board_picture
@@ -29,11 +29,11 @@ def log_results(logger: Any, run: Run, store: Store) -> None:
 
 
 def upload_run(logger: Any, run: Run) -> None:
-    """The two files that `fusion predict` needs."""
+    """The files that `fusion predict` needs."""
     import wandb
 
     artifact = wandb.Artifact(f"run-{run.record.identity}", "model")
-    for name in (RECORD, WEIGHTS):
+    for name in (RECORD, WEIGHTS, *([ESTIMATOR] if run.recipe.model.classical else [])):
         artifact.add_file(str(run.folder / name))
     logger.log_artifact(artifact)
 

@@ -64,6 +64,10 @@ def carry_out(
         found = same_run_in(folder, plan.record, overwrite)
         if found and found.record.outcome:
             note(f"{folder} is already trained.")
+        elif plan.recipe.model.classical:
+            from fusion.training.classical import fit_classical
+
+            fit_classical(plan, folder, watch)
         else:
             _train(plan, folder, found is not None, watch)
 

@@ -1,0 +1,13 @@
+# The component paper's three convolutions, on each box stretched to 32×32.
+base: classify
+data:
+  parts: {size: 32, margin: 0, square: false}
+model:
+  encoders: {rgb: three_conv}
+train:
+  focus: 0
+  loss: cross_entropy
+  augment: null
+  rate: 1e-3
+  validate_every: null
+predict: {turns: 1}

@@ -1,0 +1,176 @@
+"""Classification: a class for each given part. docs/classification.md has the method."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fusion.data.parts import VERDICTS, sampled_windows
+from fusion.data.selection import Selection
+from fusion.data.view import View
+from fusion.io.boxes import Boxes
+from fusion.recipe.schema import Recipe
+from fusion.store.reader import Store
+from fusion.tasks.painting import boxes_for_wandb, colour_of, outlined
+from fusion.tasks.scores import ClassifyScores, classify_scores, confusion_matrix, macro_f1
+from fusion.tasks.task import Examples, Learner, PatchReader, Task
+from registry import UNLABELLED, FusionError, unknown
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fusion.data.crops import Crops
+    from registry import Geometric
+
+STEPS_AT_A_THOUSAND_PARTS = 750
+TRAINING_REPEATS = 8
+"""Training draws this many times the windows that scoring does."""
+
+
+class Classify(Task[Boxes, ClassifyScores]):
+    """An answer is the parts' boxes, each with its class and that class's probability."""
+
+    headline = "macro_f1"
+    headline_name = "macro F1"
+    scores_type = ClassifyScores
+    is_tiled = False
+
+    @staticmethod
+    def classes_in(store: Store, recipe: Recipe) -> tuple[str, ...]:
+        for name in set(recipe.classes) - set(store.box_classes):
+            raise unknown("class", name, store.box_classes)
+        classes = VERDICTS if recipe.data.parts.window else recipe.classes or store.box_classes
+        if len(classes) < 2:
+            raise FusionError(f"To classify takes two classes or more, not just {classes[0]!r}.")
+        return classes
+
+    def truth(
+        self, selection: Selection, board: str, drawn_on: str | None = None, repeats: int = 1
+    ) -> Boxes:
+        """The parts are always those of the grid's own labels, since the answer is about them."""
+        boxes, known = selection.boxes(board), selection.store.box_classes
+        labels = np.full(UNLABELLED + 1, UNLABELLED)
+        for label, name in enumerate(self.recipe.classes or known):
+            labels[known.index(name)] = label
+        boxes = Boxes(boxes.corners, labels[boxes.labels])
+        if side := self.recipe.data.parts.window:
+            return sampled_windows(board, boxes, selection.valid(board), side, repeats)
+        return boxes.labelled()
+
+    def settings(self, selection: Selection) -> dict[str, Any]:
+        boards = selection.boards("train")
+        counts = sum(self.truth(selection, board).counts(len(self.classes)) for board in boards)
+        if np.count_nonzero(counts) < 2:
+            raise FusionError("The training boards hold parts of fewer than two of the classes.")
+        alone = all(
+            selection.boxes(board).areas.tolist() == [np.prod(selection.view(board).shape)]
+            for board in boards
+        )
+        return {"data.parts.alone": True, "data.parts.margin": 0} if alone else {}
+
+    def usual_steps(self, selection: Selection) -> float:
+        parts = sum(len(self.truth(selection, board)) for board in selection.boards("train"))
+        return STEPS_AT_A_THOUSAND_PARTS * (parts / 1000) ** 0.5
+
+    def output_layer(self, channels: int) -> "nn.Module":
+        from torch import nn
+
+        return nn.Conv2d(channels, len(self.classes), 1)
+
+    def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
+        from fusion.tasks.patches import PartCrops
+
+        def boxes_of(board: str) -> Boxes:
+            return self.truth(selection, board, repeats=TRAINING_REPEATS)
+
+        return PartCrops(selection, self.recipe, geometry, boxes_of, len(self.classes))
+
+    def loss(self, counts: Sequence[int]) -> "nn.Module":
+        from fusion.tasks.losses import SummedLoss
+        from fusion.tasks.patches import PatchLoss
+
+        return PatchLoss(SummedLoss(self.recipe.train.loss, counts))
+
+    def examples(self, selection: Selection) -> Iterator[Examples]:
+        from fusion.tasks.patches import patches_of
+
+        boxes = {board: self.truth(selection, board) for board in selection.boards("train")}
+        share = self.recipe.train.samples / sum(map(len, boxes.values()))
+        random = np.random.default_rng(self.recipe.seed)
+        for board, every in boxes.items():
+            view, own = selection.view(board), every[random.random(len(every)) < share]
+            labels = own.labels
+            for patches in patches_of(view, own, self.recipe.data.parts):
+                taken, labels = np.split(labels, [len(next(iter(patches.values())))])
+                yield Examples(patches, view.gains, taken)
+
+    def answer(
+        self, learner: Learner, selection: Selection, board: str, view: View | None = None
+    ) -> Boxes:
+        view = view or selection.view(board)
+        return self.named(learner.engine, view, self.truth(selection, board))
+
+    def named(self, reader: PatchReader, view: View, boxes: Boxes) -> Boxes:
+        """The boxes with the classes that a model gives them."""
+        logits = self.turned_logits(reader, view, boxes, len(self.classes)).mean(0)
+        odds = np.exp(logits - logits.max(1, keepdims=True))
+        return Boxes(boxes.corners, logits.argmax(1), 1 / odds.sum(1))
+
+    def turned_logits(
+        self, reader: PatchReader, view: View, boxes: Boxes, outputs: int
+    ) -> np.ndarray:
+        """(turns, parts, outputs)."""
+        from fusion.tasks.patches import patches_of, turned
+
+        turns = range(self.recipe.predict.turns)
+        found = [np.empty((len(turns), 0, outputs), np.float32)]
+        for patches in patches_of(view, boxes, self.recipe.data.parts):
+            views = ({name: turned(own, turn) for name, own in patches.items()} for turn in turns)
+            found.append(np.stack([reader.patch_logits(own, view.gains) for own in views]))
+        return np.concatenate(found, 1)
+
+    def compare(self, predicted: Boxes, truth: Boxes) -> Any:
+        return confusion_matrix(predicted.labels, truth.labels, len(self.classes))
+
+    def score(self, per_board: Mapping[str, Any]) -> ClassifyScores:
+        return classify_scores(per_board, self.classes)
+
+    def pooled(self, parts: Sequence[ClassifyScores]) -> ClassifyScores:
+        matrices = {b: np.array(matrix) for part in parts for b, matrix in part.per_board.items()}
+        return classify_scores(matrices, self.classes)
+
+    def resampled(
+        self, scores: ClassifyScores, boards: Sequence[str], counts: np.ndarray
+    ) -> np.ndarray:
+        matrices = np.array([scores.per_board[board] for board in boards], float)
+        with warnings.catch_warnings(action="ignore"):  # A resample without parts is NaN.
+            return macro_f1(np.tensordot(counts, matrices, 1))
+
+    def figures(self, scores: ClassifyScores) -> dict[str, float | None]:
+        return {key: getattr(scores, key) for key in ("macro_f1", "accuracy", "kappa")}
+
+    def class_figures(self, scores: ClassifyScores) -> dict[str, dict[str, float | None]]:
+        return {
+            metric: {name: getattr(own, metric) for name, own in scores.per_class.items()}
+            for metric in ("f1", "precision", "recall")
+        }
+
+    def in_brief(self, scores: ClassifyScores) -> str:
+        return f"accuracy {scores.accuracy:.3f}, macro F1 {scores.macro_f1:.3f}"
+
+    def confusion(self, scores: ClassifyScores) -> np.ndarray | None:
+        return np.array(scores.confusion)
+
+    def legend(self) -> dict[str, str]:
+        return {name: colour_of(label + 1) for label, name in enumerate(self.classes)}
+
+    def painted(
+        self, picture: np.ndarray, answer: Boxes, truth: Boxes, shape: tuple[int, int]
+    ) -> np.ndarray:
+        return outlined(picture, answer.scaled(shape, picture.shape[:2]))
+
+    def wandb_layer(
+        self, answer: Boxes, shape: tuple[int, int], size: tuple[int, int]
+    ) -> tuple[str, dict[str, Any]]:
+        return "boxes", boxes_for_wandb(answer, shape, self.classes)

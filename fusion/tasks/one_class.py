@@ -1,0 +1,100 @@
+"""Verdicts learned from good parts alone, by recognising how they were turned.
+
+A network that has seen only good patches should tell their orientation better than that of others
+(Golan and El-Yaniv, 2018). Labels of the other class serve only to choose the threshold.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fusion.data.selection import Selection
+from fusion.data.view import View
+from fusion.io.boxes import Boxes
+from fusion.tasks.classify import TRAINING_REPEATS, Classify
+from fusion.tasks.scores import ClassifyScores, classify_scores, confusion_matrix
+from fusion.tasks.task import PatchReader
+from registry import FusionError
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fusion.data.crops import Crops
+    from registry import Geometric
+
+TURNS = 8
+
+
+class OneClassScores(ClassifyScores):
+    auc: float | None
+    best_threshold: float
+    """Of the scored boards themselves. Only that of the validation boards is ever used."""
+
+
+class OneClass(Classify):
+    """The first of two classes is the good one. A part's score is its strangeness, from 0 to 1."""
+
+    scores_type = OneClassScores
+
+    def settings(self, selection: Selection) -> dict[str, Any]:
+        if len(self.classes) != 2:
+            raise FusionError("`task: one_class` needs windows, or classes=[GOOD, OTHER].")
+        if not selection.splits["val"]:
+            raise FusionError("`task: one_class` needs validation boards to choose its threshold.")
+        if any(spec.name == "flip" for spec in self.recipe.train.augment):
+            raise FusionError("`task: one_class` learns flips, so take flip out of train.augment.")
+        return super().settings(selection) | {"predict.turns": TURNS}
+
+    def output_layer(self, channels: int) -> "nn.Module":
+        from torch import nn
+
+        return nn.Conv2d(channels, TURNS, 1)
+
+    def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
+        from fusion.tasks.patches import TurnedCrops
+
+        def good_of(board: str) -> Boxes:
+            boxes = self.truth(selection, board, repeats=TRAINING_REPEATS)
+            return boxes[boxes.labels == 0]
+
+        return TurnedCrops(selection, self.recipe, geometry, good_of, 1)
+
+    def named(self, reader: PatchReader, view: View, boxes: Boxes) -> Boxes:
+        logits = self.turned_logits(reader, view, boxes, TURNS)
+        odds = np.exp(logits - logits.max(2, keepdims=True))
+        strangeness = 1 - np.einsum("tnt->n", odds / odds.sum(2, keepdims=True)) / TURNS
+        is_strange = strangeness >= self.chosen.get("threshold", np.inf)
+        return Boxes(boxes.corners, is_strange.astype(np.int64), strangeness)
+
+    def compare(self, predicted: Boxes, truth: Boxes) -> tuple[Any, np.ndarray]:
+        return predicted.scores, truth.labels
+
+    def score(self, per_board: Mapping[str, Any]) -> OneClassScores:
+        """While the network is trained there is no threshold yet, and the best one stands in."""
+        from sklearn.metrics import roc_auc_score
+
+        strangeness, labels = (np.concatenate(own) for own in zip(*per_board.values(), strict=True))
+        best = _best_threshold(strangeness, labels)
+        threshold = self.chosen.get("threshold", best)
+        matrices = {
+            board: confusion_matrix((own >= threshold).astype(np.int64), truth, 2)
+            for board, (own, truth) in per_board.items()
+        }
+        scores = classify_scores(matrices, self.classes)
+        auc = None if scores.undefined_classes else roc_auc_score(labels, strangeness)
+        return OneClassScores(**dict(scores), auc=auc, best_threshold=best)
+
+    def choices(self, scores: ClassifyScores) -> dict[str, float]:
+        assert isinstance(scores, OneClassScores)
+        return {"threshold": scores.best_threshold}
+
+
+def _best_threshold(strangeness: np.ndarray, labels: np.ndarray) -> float:
+    """By macro F1, since on balanced parts the F1 of one class rewards condemning them all."""
+    levels, ranks = np.unique(strangeness, return_inverse=True)
+    good, bad = (np.bincount(ranks, labels == label, len(levels)) for label in (0, 1))
+    passed, caught = good.cumsum() - good, bad[::-1].cumsum()[::-1]
+    errors = len(labels) - passed - caught
+    total = sum(hits / np.maximum(2 * hits + errors, 1) for hits in (passed, caught))
+    return float(levels[np.argmax(total)]) if len(levels) else 1.0

@@ -1,0 +1,98 @@
+"""Patches around parts: in training batches, and all of a board's in turn."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fusion.data.crops import Board, Crops, KeptBatch, Sources, cut, sources_of
+from fusion.data.parts import patch_matrix
+from fusion.data.selection import Selection
+from fusion.io.boxes import Boxes
+from fusion.recipe.schema import Parts, Recipe
+from fusion.store.scene import Scene
+from registry import Geometric
+
+PIXELS_AT_ONCE = 2**17
+TURNS = 8
+
+
+def turned(patches: np.ndarray, turn: int) -> np.ndarray:
+    """One of the square's eight symmetries, on (..., side, side, channels). The rotations lead."""
+    rotated = np.rot90(patches, turn % 4, (-3, -2))
+    return np.ascontiguousarray(rotated if turn < 4 else rotated[..., ::-1, :])
+
+
+def patches_of(view: Scene, boxes: Boxes, parts: Parts) -> Iterator[dict[str, np.ndarray]]:
+    """The boxes' patches in order, a few at a time, as (b, side, side, channels) by modality."""
+    step, shape = max(PIXELS_AT_ONCE // parts.size**2, 1), (parts.size, parts.size)
+    for start in range(0, len(boxes), step):
+        matrices = [patch_matrix(box, parts) for box in boxes.corners[start : start + step]]
+        cuts = [cut(view, matrix, sources_of(matrix, shape, view.shape)) for matrix in matrices]
+        yield {name: np.stack([own[name] for own in cuts]) for name in cuts[0]}
+
+
+class PartCrops(Crops):
+    """Each class of each board is a `Board` of its own, whose anchors are its boxes."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        recipe: Recipe,
+        geometry: Sequence[Geometric],
+        boxes_of: Callable[[str], Boxes],
+        classes: int,
+    ) -> None:
+        self.parts, self.boxes_of, self.classes = recipe.data.parts, boxes_of, classes
+        train = recipe.train
+        super().__init__(selection, None, train.batch, train.focus, geometry, recipe.seed)
+        self.shape = (self.parts.size, self.parts.size)
+
+    def index(self, name: str) -> list[Board]:
+        view, boxes = self.selection.view(name), self.boxes_of(name).labelled()
+        boards = []
+        for label in np.unique(boxes.labels):
+            own = boxes[boxes.labels == label]
+            labels = np.broadcast_to(np.uint8(label), view.shape)
+            anchors = [own.corners] * self.classes
+            boards.append(Board(name, view, labels, own.counts(self.classes), anchors))
+        return boards
+
+    def place(
+        self, random: np.random.Generator, geometry: Sequence[Geometric] = ()
+    ) -> tuple[Board, np.ndarray]:
+        board, corners = self.anchor(random)
+        moves = reduce(np.matmul, [move.matrix(random) for move in geometry], np.eye(3))
+        return board, patch_matrix(corners, self.parts, moves)
+
+    def labels(self, board: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+        return board.labels[:1, :1]
+
+
+class TurnedCrops(PartCrops):
+    """Each patch is turned, and labelled by how."""
+
+    @property
+    def class_counts(self) -> list[int]:
+        return [1] * TURNS
+
+    def __getitem__(self, step: int) -> KeptBatch:
+        batch = super().__getitem__(step)
+        turns = (np.arange(self.batch) + step * self.batch) % TURNS
+        for values in batch.values.values():
+            for patch, turn in zip(values.permute(0, 2, 3, 1).numpy(), turns, strict=True):
+                patch[:] = turned(patch, turn)
+        return KeptBatch(batch.values, batch.gains, torch.from_numpy(turns).view(-1, 1, 1))
+
+
+class PatchLoss(torch.nn.Module):
+    """A patch's logits are the mean of its cells'."""
+
+    def __init__(self, loss: torch.nn.Module) -> None:
+        super().__init__()
+        self.loss = loss
+
+    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return self.loss(logits.float().mean((2, 3), keepdim=True), labels)

@@ -32,6 +32,9 @@ def predict(
     threshold: Annotated[
         float | None, typer.Option(help="The lowest score of a box. By default, the run's own.")
     ] = None,
+    expected: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="Check the boxes against a list of parts.")
+    ] = None,
     accelerator: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
     plugin: Plugins = None,
     overwrite: Overwrite = False,
@@ -52,6 +55,7 @@ def predict(
         flip=flip,
         pixel_size_mm=pixel_size,
         threshold=threshold,
+        expected=expected,
     )
     if as_json:
         print_json(done)

@@ -1,13 +1,15 @@
 """What a detection run says of one board: its boxes, and the files that hold them."""
 
 from collections.abc import Iterable
+from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fusion.inference.board import Board
-from fusion.inference.results import Options, Result, Row, write_png
+from fusion.inference.placement import COLOURS, Finding, check_placement, drawn, read_parts
+from fusion.inference.results import Options, Result, Row, write_png, write_table
 from fusion.inference.run import Record
 from fusion.io.outputs import write_json
 from fusion.tasks.detect import Detect
@@ -16,10 +18,13 @@ from fusion.tasks.task import Strip
 
 
 class Detection(Result):
-    """`boxes` are those that reach the threshold, the surest first, in the grid's pixels."""
+    """`boxes` are those that reach the threshold, the surest first, in the grid's pixels.
 
-    files = ("boxes.json", "overlay.png")
-    options = ("threshold",)
+    `placement` has a finding for each expected part and each unexpected one, if parts were listed.
+    """
+
+    files = ("boxes.json", "overlay.png", "placement.csv", "placement.png")
+    options = ("threshold", "expected")
 
     def __init__(
         self, board: Board, strips: Iterable[Strip], record: Record, options: Options
@@ -27,7 +32,10 @@ class Detection(Result):
         task = record.task
         assert isinstance(task, Detect)
         self.classes = record.classes
+        path, shape = options.expected, board.scene.shape
+        parts = None if path is None else read_parts(Path(path), self.classes, shape)
         self.boxes = task.confident(task.decide(strips), options.threshold)
+        self.placement = None if parts is None else check_placement(parts, self.boxes, self.classes)
         self._board = board
 
     def as_json(self) -> list[dict[str, Any]]:
@@ -39,8 +47,11 @@ class Detection(Result):
         ]
 
     def summary(self) -> list[Row]:
-        counts = self.boxes.counts(len(self.classes)).tolist()
-        return [{"class": name, "count": n} for name, n in zip(self.classes, counts, strict=True)]
+        counts = [*zip(self.classes, self.boxes.counts(len(self.classes)).tolist(), strict=True)]
+        if self.placement is not None:
+            statuses = [finding.status for finding in self.placement]
+            counts += [(f"({status})", statuses.count(status)) for status in COLOURS]
+        return [{"class": name, "count": count} for name, count in counts]
 
     def overlay(self) -> np.ndarray:
         picture = self._board.picture()
@@ -49,3 +60,8 @@ class Detection(Result):
     def write(self, folder: Path) -> None:
         write_json(folder / "boxes.json", self.as_json())
         write_png(folder / "overlay.png", self.overlay())
+        if self.placement is not None:
+            columns = [field.name for field in fields(Finding)]
+            write_table(folder / "placement.csv", columns, map(astuple, self.placement))
+            picture = drawn(self._board.picture(), self.placement, self._board.scene.shape)
+            write_png(folder / "placement.png", picture)

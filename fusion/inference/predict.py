@@ -14,7 +14,7 @@ from fusion.inference.results import taken, write_table
 from fusion.inference.run import Run
 from fusion.io.console import note, progress
 from fusion.io.formats import files_of
-from fusion.io.locations import stamp_of
+from fusion.io.locations import reading_errors, stamp_of
 from fusion.io.outputs import atomic, claimed, write_text
 from fusion.store.journal import digest
 from fusion.store.parallel import one_ahead
@@ -145,6 +145,9 @@ class _Job:
             for key, path in sorted(self.inputs.items())
         }
         predictor = self.predictor
+        if listed := predictor.options.expected:
+            with reading_errors(Path(listed)):
+                stamps["expected parts"] = [stamp_of(Path(listed))]
         return digest(predictor.record, predictor.runtime, asdict(predictor.options), stamps)
 
 

@@ -15,6 +15,7 @@ from fusion.inference.results import Options, Result
 from fusion.inference.run import Record, Run, open_run
 from fusion.inference.segmentation import Segmentation
 from fusion.inference.streaming import Stream
+from fusion.inference.verdict import Verdict
 from fusion.store.files import Inputs
 from registry import FusionError, load_plugin
 
@@ -22,6 +23,7 @@ RESULTS: dict[str, Any] = {
     "segment": Segmentation,
     "detect": Detection,
     "classify": Classification,
+    "anomaly": Verdict,
     "one_class": Classification,
 }
 """Each task's subclass of `Result`."""

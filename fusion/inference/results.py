@@ -31,6 +31,7 @@ class Options:
     envi: bool = False
     pixel_size_mm: float | None = None
     threshold: float | None = None
+    expected: str | Path | None = None
 
     def __post_init__(self) -> None:
         if self.pixel_size_mm is not None and not 0 < self.pixel_size_mm < float("inf"):

@@ -158,7 +158,7 @@ class PredictConfig(Section):
 
 
 class Recipe(Section):
-    task: Literal["segment", "detect", "classify", "one_class"] = "segment"
+    task: Literal["segment", "detect", "anomaly", "classify", "one_class"] = "segment"
     classes: Annotated[
         tuple[Annotated[str, BeforeValidator(str)], ...], BeforeValidator(_listed)
     ] = ()
@@ -175,7 +175,7 @@ class Recipe(Section):
             raise ValueError("data.reductions and model.anchors are for `task: detect`.")
         if [*reductions] != sorted({1, *reductions}):
             raise ValueError("data.reductions must rise from 1, as in [1, 2, 4].")
-        if self.task == "detect" and self.data.resize:
+        if self.task in ("detect", "anomaly") and self.data.resize:
             raise ValueError("detection keeps each board's own size. Set data.resize to null.")
         count = len(anchors) if isinstance(anchors, tuple) else anchors
         if count is not None and count not in range(3, 31, 3):

@@ -2,6 +2,7 @@
 
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
+from fusion.tasks.anomaly import Anomaly
 from fusion.tasks.classify import Classify
 from fusion.tasks.detect import Detect
 from fusion.tasks.one_class import OneClass
@@ -11,6 +12,7 @@ from fusion.tasks.task import Task
 TASKS: dict[str, type[Task]] = {
     "segment": Segment,
     "detect": Detect,
+    "anomaly": Anomaly,
     "classify": Classify,
     "one_class": OneClass,
 }

@@ -8,6 +8,8 @@ from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Parts
 
 VERDICTS = ("good", "defective")
+TURNS = 8
+"""The ways to turn and flip a square."""
 TRIES = 20
 """How many places are tried for each window that must be free of boxes."""
 

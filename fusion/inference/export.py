@@ -53,6 +53,7 @@ def export(
 
     from fusion.inference.onnx_graph import assembled, trace_parts
     from fusion.inference.quantising import quantised, training_selection, validation_score
+    from fusion.inference.restoring import restore
 
     out = Path(out)
     if out.suffix.lower() != ".onnx" or out.is_dir():
@@ -67,7 +68,7 @@ def export(
             "Only networks that segment or detect are exported. Predict from the run."
         )
     selection = training_selection(run.record, data) if int8 else None
-    network = run.labeller("cpu").network
+    network = restore(run, "cpu").network
     fronts, rest = split(network)
     levels = {name: front.level for name, front in fronts.items()}
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Classify(Task[Boxes, ClassifyScores]):
 
     headline = "macro_f1"
     headline_name = "macro F1"
-    scores_type = ClassifyScores
+    scores_type: ClassVar[type[ClassifyScores]] = ClassifyScores
     is_tiled = False
 
     @staticmethod

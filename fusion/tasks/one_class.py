@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fusion.data.parts import TURNS
 from fusion.data.selection import Selection
 from fusion.data.view import View
 from fusion.io.boxes import Boxes
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 
     from fusion.data.crops import Crops
     from registry import Geometric
-
-TURNS = 8
 
 
 class OneClassScores(ClassifyScores):

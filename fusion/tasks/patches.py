@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fusion.data.crops import Board, Crops, KeptBatch, Sources, cut, sources_of
-from fusion.data.parts import patch_matrix
+from fusion.data.parts import TURNS, patch_matrix
 from fusion.data.selection import Selection
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Parts, Recipe
@@ -16,7 +16,6 @@ from fusion.store.scene import Scene
 from registry import Geometric
 
 PIXELS_AT_ONCE = 2**17
-TURNS = 8
 
 
 def turned(patches: np.ndarray, turn: int) -> np.ndarray:
@@ -82,7 +81,7 @@ class TurnedCrops(PartCrops):
         batch = super().__getitem__(step)
         turns = (np.arange(self.batch) + step * self.batch) % TURNS
         for values in batch.values.values():
-            for patch, turn in zip(values.permute(0, 2, 3, 1).numpy(), turns, strict=True):
+            for patch, turn in zip(values.permute(0, 2, 3, 1).numpy(), turns.tolist(), strict=True):
                 patch[:] = turned(patch, turn)
         return KeptBatch(batch.values, batch.gains, torch.from_numpy(turns).view(-1, 1, 1))
 

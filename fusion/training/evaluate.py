@@ -37,7 +37,7 @@ def evaluate(
         refuse_leak(run, selection, split)
 
     main = selection.labels_drawn_on
-    comparable = all(store.aligned(board) for board in boards)
+    comparable = labeller.task.is_tiled and all(store.aligned(board) for board in boards)
     others = [
         grid for grid in store.label_grids(selection.data.labels) if grid != main and comparable
     ]

@@ -19,7 +19,7 @@ from registry import FusionError
 STEP_LIMITS = (100, 6000)
 GPU_FACTOR = 4
 VALIDATIONS = 8
-RECORDED_VERSIONS = ("pcb-fusion", "torch", "lightning", "timm", "kornia", "numpy")
+RECORDED_VERSIONS = ("pcb-fusion", "torch", "lightning", "timm", "kornia", "numpy", "scikit-learn")
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ ALL = ",".join(METHODS)
 
 @app.command()
 def pairs(
-    folder: Path, methods: str = ALL, part: Part = Part.report, seed: int = 100, every: int = 1
+    folder: Path, methods: str = ALL, part: Part = Part.report, seed: int = 200, every: int = 1
 ) -> None:
     """One pair of each kind from each photo. The error is that of the worst board corner."""
     rows = []
@@ -75,7 +75,7 @@ def pairs(
 
 @app.command()
 def different(
-    folder: Path, methods: str = ALL, part: Part = Part.report, seed: int = 100, each: int = 4
+    folder: Path, methods: str = ALL, part: Part = Part.report, seed: int = 200, each: int = 4
 ) -> None:
     """Each board's photo against the cubes of the next few other boards."""
     sources = source_photos(folder, part)

@@ -9,7 +9,7 @@ from fusion.align.patches import Matches
 
 MIN_MATCHES = 6
 _AFFINE, _PROJECTIVE = 6, 8
-_TRIALS = 96
+_KEPT = 8
 _SCORED = 400
 _NEAR = 3.5
 _CLEAR_TILT = 8  # Chi-squared, with two degrees of freedom.
@@ -49,7 +49,7 @@ def fit_plane(
     problem = _Problem(start, target, radius, matches.certainty)
     unknowns = _PROJECTIVE if perspective else _AFFINE
 
-    misfit, limit = problem.consensus(-matches.offsets, tolerance), tolerance
+    misfit, limit = problem.consensus(-matches.offsets, tolerance, trials=96)[0], tolerance
     for _ in range(3):
         solution = problem.solve(misfit, limit, unknowns, rounds=2)
         misfit = problem.misfit(solution)
@@ -114,40 +114,43 @@ class _Problem:
         variance = ((kept * self._weights * self._squared(misfit)).sum() + 0.05) / freedom
         return variance * np.linalg.inv(self._normal(kept, _PROJECTIVE)[0])
 
-    def consensus(self, misfit: np.ndarray, limit: float) -> np.ndarray:
-        """What is left after the best of many affine corrections, each through three matches."""
+    def consensus(self, misfit: np.ndarray, limit: float, trials: int) -> np.ndarray:
+        """What is left after affine corrections through three matches each, the best few first."""
         odds = np.linalg.det(self._metric).clip(1e-6) * self._weights**2
-        triples = np.random.default_rng(0).choice(len(odds), (_TRIALS, 3), p=odds / odds.sum())
+        triples = np.random.default_rng(0).choice(len(odds), (trials, 3), p=odds / odds.sum())
         points = np.column_stack([self._points, np.ones(len(odds))])
-        triples = triples[np.abs(np.linalg.det(points[triples])) > 0.1]
+        triples = triples[np.abs(np.linalg.det(points[triples])) > 0.3]
 
         corrections = np.linalg.solve(points[triples], misfit[triples])
         corrections = np.concatenate([np.zeros((1, 3, 2)), corrections])
         some = slice(None, None, len(odds) // _SCORED + 1)
         support = self._support(misfit[some] - points[some] @ corrections, limit, some)
-        return misfit - points @ corrections[support.argmax()]
+        return misfit - points @ corrections[np.argsort(-support, kind="stable")[:_KEPT]]
 
     def restarted(self, solution: np.ndarray, limit: float) -> np.ndarray:
-        """Start again from each half of the board, and keep the plane that most matches lie on.
+        """Start again in many ways, and keep the plane that most matches lie exactly on.
 
-        A fit to the whole can lean to take in a tall connector along one edge.
+        A fit to the whole can lean to take in a tall connector along one edge, which some half of
+        the board is free of.
         """
         angles = np.arange(8) * np.pi / 4
         along = np.column_stack([np.cos(angles), np.sin(angles)]) @ self._points.T
         inward = -np.vstack([np.abs(self._points.T), np.linalg.norm(self._points, axis=1)])
         places = np.vstack([along, inward])
         halves = places > np.median(places, axis=1, keepdims=True)
-        starts = self.solve(self.misfit(solution), 1.5 * limit, _AFFINE, rounds=4, among=halves)
-        broad = self.solve(self.misfit(solution), 1.5 * _NEAR, _AFFINE, rounds=4)
-        ends = self.solve(
-            self.misfit(np.vstack([solution, broad, starts])), limit, _PROJECTIVE, rounds=8
-        )
-        return ends[self._support(self.misfit(ends), limit).argmax()]
+
+        misfit = self.misfit(solution)
+        partial = self.solve(misfit, 1.5 * limit, _AFFINE, rounds=4, among=halves)
+        broad = self.solve(misfit, 1.5 * _NEAR, _AFFINE, rounds=4)
+        starts = self.misfit(np.vstack([solution, broad, partial]))
+        starts = np.concatenate([starts, self.consensus(misfit, limit, trials=300)])
+        ends = self.solve(starts, limit, _PROJECTIVE, rounds=8)
+        return ends[self._support(self.misfit(ends), 0.5 * limit).argmax()]
 
     def _support(self, misfit: np.ndarray, limit: float, some: slice = slice(None)) -> np.ndarray:
         """Near misses count too, or a scan with a wobble would be fitted along one slope of it."""
         exact, near = (self._closeness(misfit, reach, some) ** 3 for reach in (limit, _NEAR))
-        return ((exact + 0.5 * near) * np.sqrt(self._weights[some])).sum(-1)
+        return ((exact + 0.3 * near) * np.sqrt(self._weights[some])).sum(-1)
 
     def _normal(self, kept: np.ndarray, unknowns: int) -> tuple[np.ndarray, np.ndarray]:
         prior = np.diag([1e-4] * _AFFINE + [1e-3 if unknowns == _PROJECTIVE else 1e9] * 2)

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 from fusion.inference.onnx_engine import PADDED_LOGITS, features_of
-from fusion.inference.splitting import Front, Rest, Stems
+from fusion.inference.splitting import Front, Rest
 from registry import Level
 from registry.pyramid import PROBE_SIZE
 
@@ -29,37 +29,6 @@ class _ChannelsLast(nn.Module):
         return self.rest({name: values.permute(0, 3, 1, 2) for name, values in pairs})
 
 
-class _MatrixFront(nn.Module):
-    """A front that begins with a 1×1 convolution, with that and the scaling as one matrix product.
-
-    ONNX Runtime would otherwise pass over the cube four times before the convolution.
-    """
-
-    def __init__(self, front: Front, first: nn.Conv2d, others: Sequence[nn.Module]) -> None:
-        super().__init__()
-        weight = first.weight.flatten(1)
-        self.matrix = nn.Parameter((weight * front.factor).T.contiguous())
-        self.bias = nn.Parameter(weight @ front.offset + (0 if first.bias is None else first.bias))
-        self.others = Stems(others)
-
-    def forward(self, values: Tensor) -> Tensor:
-        mixed = values @ self.matrix + self.bias
-        return self.others(mixed.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-
-
-def _in_order(modules: Iterable[nn.Module]) -> Iterator[nn.Module]:
-    for module in modules:
-        is_plain_chain = type(module).forward is nn.Sequential.forward
-        yield from _in_order(module.children()) if is_plain_chain else [module]
-
-
-def _quickest(front: Front) -> nn.Module:
-    first, *others = list(_in_order(front.stems)) or [nn.Identity()]
-    if type(first) is nn.Conv2d and first.kernel_size == (1, 1) and first.groups == 1:
-        return _MatrixFront(front, first, others).eval()
-    return front
-
-
 def trace_parts(
     fronts: Mapping[str, Front], rest: Rest, stride: int
 ) -> tuple[dict[str, onnx.ModelProto], onnx.ModelProto]:
@@ -67,7 +36,7 @@ def trace_parts(
     for name, front in fronts.items():
         sizes = {0: Dim.DYNAMIC, 1: Dim.DYNAMIC, 2: Dim.DYNAMIC}
         given = torch.rand(2, 5, 7, len(front.factor))
-        traced[name] = _traced(_quickest(front), given, sizes, [name], features_of(name))
+        traced[name] = _traced(front, given, sizes, [name], features_of(name))
 
     batch, down, across = Dim("batch"), Dim("down"), Dim("across")
     cells = max(PROBE_SIZE // stride, 2)

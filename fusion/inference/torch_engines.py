@@ -9,6 +9,7 @@ from threading import Barrier
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from fusion.data.tensors import as_tensor, real_values
 from fusion.inference.engine import Engine, Reach
@@ -93,7 +94,7 @@ class FoldedNetwork(WholeNetwork):
         super().__init__(network, hardware, is_trained=True)
         self._fronts, rest = self._parts
         self._stems = {
-            name: folded(front.stems, example(Level(len(front.factor), 1), 8))
+            name: folded(front.stems, example(Level(len(front.offset), 1), 8))
             for name, front in self._fronts.items()
         }
         self._rest = folded(rest, {name: example(f.level) for name, f in self._fronts.items()})
@@ -104,17 +105,23 @@ class FoldedNetwork(WholeNetwork):
         values = as_tensor(kept[None]).to(
             torch.float32, memory_format=torch.channels_last, copy=True
         )
-        if not (front.is_raw and gain == 1):
-            factor, offset, rows = front.factor * gain, front.offset, values.movedim(1, 3)
+        pixels = values.movedim(1, 3)
+        if front.matrix is not None:
+            values = linear(pixels, front.matrix.T * gain, front.offset).movedim(3, 1)
+        elif not (front.is_raw and gain == 1):
+            factor, offset = front.factor * gain, front.offset
             # Three channels are too few for the processor's vectors, so whole rows are scaled.
             if kept.shape[2] <= PICTURE_CHANNELS:
                 factor, offset = factor.repeat(kept.shape[1]), offset.repeat(kept.shape[1])
-                rows = rows.view(len(kept), -1)
-            torch.addcmul(offset, rows, factor, out=rows)
-        if self._hardware.bfloat16 and not front.is_raw:
-            values = values.bfloat16()
+                pixels = pixels.view(len(kept), -1)
+            torch.addcmul(offset, pixels, factor, out=pixels)
+
         with self._hardware.autocast():
+            if self._hardware.bfloat16 and not front.is_raw:
+                values = values.bfloat16()
             found = self._stems[name](values)[0].movedim(0, 2)
+        if self._hardware.bfloat16 and front.step_count:
+            found = found.bfloat16()
         return (found.view(torch.int16) if found.dtype == torch.bfloat16 else found).numpy()
 
     @torch.inference_mode()

@@ -3,15 +3,17 @@
 import numpy as np
 import pytest
 import torch
+from einops.layers.torch import Rearrange
 from torch import nn
 
 from fusion.data.view import View
+from fusion.inference.splitting import split
 from fusion.inference.torch_engines import FoldedNetwork
 from fusion.model.hardware import Hardware
 from fusion.model.network import Network
 from fusion.recipe.schema import DataConfig, ModelConfig, PredictConfig
 from fusion.store.reader import StoredScene
-from registry import Modality
+from registry import Modality, register_encoder
 
 MODALITIES = {
     "rgb": Modality("rgb", 3, scale=2),
@@ -20,6 +22,7 @@ MODALITIES = {
 USUAL = {"encoders": {"rgb": "plain_cnn", "hsi": "spectral_1x1"}, "widths": [8, 8]}
 CHAINS = [
     ["snv", "pca", "residual_cnn"],
+    ["pca", "jitter", {"name": "spectral_1x1", "width": 8, "layers": 2}],
     ["derivative", "spectral_1d"],
     ["spectral_3d"],
     ["wavelength"],
@@ -55,3 +58,19 @@ def test_rearranging_a_network_keeps_its_logits(config):
         tiling = PredictConfig(tile=None if bfloat16 or engine.reach.pixels is None else 64)
         (strip,) = engine.strips(View(scene, DataConfig(scales=scales)), tiling)
         assert np.abs(strip.logits - expected).max() <= tolerance * np.abs(expected).max()
+
+
+def test_linear_stems_become_one_matrix():
+    config = ModelConfig(encoders={"hsi": ["pca", "jitter", {"name": "spectral_1x1", "width": 8}]})
+    fronts, _ = split(Network(MODALITIES, config, lambda n: nn.Conv2d(n, 3, 1)))
+    assert fronts["hsi"].matrix.shape == (16, 8)
+    assert [type(layer) for layer in fronts["hsi"].stems] == [nn.ReLU]
+
+
+def test_a_stem_that_moves_its_axes_is_folded_too(scratch_registry):
+    @register_encoder("dense")
+    def dense(modality):
+        there, back = Rearrange("b c h w -> b h w c"), Rearrange("b h w c -> b c h w")
+        return nn.Sequential(there, nn.Linear(modality.channels, 4), back, nn.GELU())
+
+    test_rearranging_a_network_keeps_its_logits({"encoders": {"hsi": "dense"}})

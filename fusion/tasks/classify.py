@@ -113,22 +113,26 @@ class Classify(Task[Boxes, ClassifyScores]):
 
     def named(self, reader: PatchReader, view: View, boxes: Boxes) -> Boxes:
         """The boxes with the classes that a model gives them."""
-        logits = self.turned_logits(reader, view, boxes, len(self.classes)).mean(0)
-        odds = np.exp(logits - logits.max(1, keepdims=True))
-        return Boxes(boxes.corners, logits.argmax(1), 1 / odds.sum(1))
-
-    def turned_logits(
-        self, reader: PatchReader, view: View, boxes: Boxes, outputs: int
-    ) -> np.ndarray:
-        """(turns, parts, outputs)."""
         from fusion.tasks.patches import patches_of, turned
 
-        turns = range(self.recipe.predict.turns)
-        found = [np.empty((len(turns), 0, outputs), np.float32)]
+        labels, scores = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
         for patches in patches_of(view, boxes, self.recipe.data.parts):
-            views = ({name: turned(own, turn) for name, own in patches.items()} for turn in turns)
-            found.append(np.stack([reader.patch_logits(own, view.gains) for own in views]))
-        return np.concatenate(found, 1)
+            turns = [
+                {name: turned(own, turn) for name, own in patches.items()}
+                for turn in range(self.recipe.predict.turns)
+            ]
+            logits = np.stack([reader.patch_logits(own, view.gains) for own in turns])
+            label, score = self.judged(logits, turns)
+            labels.append(label)
+            scores.append(score)
+        return Boxes(boxes.corners, np.concatenate(labels), np.concatenate(scores))
+
+    def judged(
+        self, logits: np.ndarray, turns: Sequence[Mapping[str, np.ndarray]]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Labels and scores from the (turns, parts, k) logits of the turned patches."""
+        shares = softmax(logits.mean(0))
+        return shares.argmax(1), shares.max(1)
 
     def compare(self, predicted: Boxes, truth: Boxes) -> Any:
         return confusion_matrix(predicted.labels, truth.labels, len(self.classes))
@@ -174,3 +178,8 @@ class Classify(Task[Boxes, ClassifyScores]):
         self, answer: Boxes, shape: tuple[int, int], size: tuple[int, int]
     ) -> tuple[str, dict[str, Any]]:
         return "boxes", boxes_for_wandb(answer, shape, self.classes)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(-1, keepdims=True))
+    return odds / odds.sum(-1, keepdims=True)

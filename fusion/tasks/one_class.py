@@ -11,11 +11,9 @@ import numpy as np
 
 from fusion.data.parts import TURNS
 from fusion.data.selection import Selection
-from fusion.data.view import View
 from fusion.io.boxes import Boxes
-from fusion.tasks.classify import TRAINING_REPEATS, Classify
+from fusion.tasks.classify import TRAINING_REPEATS, Classify, softmax
 from fusion.tasks.scores import ClassifyScores, classify_scores, confusion_matrix
-from fusion.tasks.task import PatchReader
 from registry import FusionError
 
 if TYPE_CHECKING:
@@ -59,12 +57,14 @@ class OneClass(Classify):
 
         return TurnedCrops(selection, self.recipe, geometry, good_of, 1)
 
-    def named(self, reader: PatchReader, view: View, boxes: Boxes) -> Boxes:
-        logits = self.turned_logits(reader, view, boxes, TURNS)
-        odds = np.exp(logits - logits.max(2, keepdims=True))
-        strangeness = 1 - np.einsum("tnt->n", odds / odds.sum(2, keepdims=True)) / TURNS
-        is_strange = strangeness >= self.chosen.get("threshold", np.inf)
-        return Boxes(boxes.corners, is_strange.astype(np.int64), strangeness)
+    def judged(
+        self, logits: np.ndarray, turns: Sequence[Mapping[str, np.ndarray]]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Turns that give the same picture all count as right, or a blank would be strangest."""
+        pixels = np.stack([np.hstack([v.reshape(len(v), -1) for v in t.values()]) for t in turns])
+        same = np.stack([(pixels == own).all(2).T for own in pixels])
+        strangeness = (softmax(logits) * ~same).sum(2).mean(0)
+        return (strangeness >= self.chosen.get("threshold", np.inf)).astype(np.int64), strangeness
 
     def compare(self, predicted: Boxes, truth: Boxes) -> tuple[Any, np.ndarray]:
         return predicted.scores, truth.labels

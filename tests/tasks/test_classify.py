@@ -141,6 +141,14 @@ def test_one_class_keeps_the_threshold_that_validation_chose():
     assert shifted.confusion == [[0, 30], [0, 30]]
 
 
+def test_a_symmetric_patch_is_not_strange_for_that():
+    patches = np.zeros((3, 4, 4, 1))
+    patches[1, 0], patches[2, 0, 1] = 1, 1
+    turns = [{"rgb": turned(patches, turn)} for turn in range(8)]
+    _, strangeness = OneClass("ab").judged(np.zeros((8, 3, 8)), turns)
+    assert strangeness.tolist() == [0, 6 / 8, 7 / 8]
+
+
 def test_one_class_trains_on_good_windows_labelled_by_their_turn(tiny_store, tmp_path):
     settings = [*SMALL, "task=one_class", "data.parts.window=8", "train.augment=null"]
     run = fusion.train("classify", tiny_store, tmp_path, [*settings, "train.steps=2"])

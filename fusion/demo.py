@@ -8,6 +8,7 @@ from fusion.report.summary import Summary
 from fusion.simulate.dataset import write_dataset
 from fusion.store.prepare import prepare
 from fusion.study.ablate import ablate
+from fusion.study.local import limited_to
 from registry import FusionError
 
 FILES = "simulated-boards"
@@ -51,6 +52,7 @@ def demo(out: str | Path = "fusion-demo") -> Summary:
         if not (out / FILES / "dataset.yaml").exists():
             write_dataset(out / FILES, BOARDS, size=SIZE, complementary=True)
     store = prepare(out / FILES, out / "boards.h5", skip_unaligned=True)
-    summary = ablate("modalities", store.path, out, SMALL_MODEL).summary
+    with limited_to(threads=1):  # More gain little here, and stall on a busy machine.
+        summary = ablate("modalities", store.path, out, SMALL_MODEL).summary
     assert summary is not None
     return summary

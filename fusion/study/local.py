@@ -50,7 +50,7 @@ def share_out(jobs: Sequence[Job], wanted: int) -> tuple[int, int]:
 def run_here(
     jobs: Sequence[Job], tracking: Tracking | None, threads: int, ended: Callable[[Job], None]
 ) -> None:
-    with _limited_to(threads):
+    with limited_to(threads):
         for job in jobs:
             note(f"Starting {job.entry.title}")
             work(job, tracking)
@@ -121,7 +121,7 @@ def _follow(parent: int) -> None:
 
 
 @contextmanager
-def _limited_to(threads: int) -> Iterator[None]:
+def limited_to(threads: int) -> Iterator[None]:
     before = torch.get_num_threads()
     if threads == before:
         yield

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas
@@ -221,7 +222,7 @@ def test_workers_get_plugins_give_the_same_scores_and_survive_a_crash(
     assert [(f.entry.variant, "died" in f.error) for f in result.summary.failures] == [
         ("crash", True)
     ]
-    with local._limited_to(1):
+    with local.limited_to(1):
         fusion.ablate(study, tiny_store, tmp_path / "one", [*small, "only=mine"])
     pandas.testing.assert_frame_equal(scores(tmp_path / "two"), scores(tmp_path / "one"))
 
@@ -236,8 +237,6 @@ def test_workers_get_plugins_give_the_same_scores_and_survive_a_crash(
     ],
 )
 def test_no_core_or_gpu_is_given_out_twice(gpus, devices, wanted, expected, shares, monkeypatch):
-    from types import SimpleNamespace
-
     monkeypatch.setattr(local.loky, "cpu_count", lambda: 8)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)

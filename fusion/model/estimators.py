@@ -24,7 +24,7 @@ ESTIMATORS = {
     "forest": lambda: [RandomForestClassifier(n_jobs=-1)],
     # A search tree would be one more type to trust, and is no quicker on many columns.
     "knn": lambda: [KNeighborsClassifier(algorithm="brute")],
-    "logistic": lambda: [LogisticRegression(max_iter=500)],
+    "logistic": lambda: [LogisticRegression(max_iter=2000)],
     "svm": lambda: [SVC(break_ties=True)],
     "nystroem_svm": lambda: [Nystroem(n_components=300), LinearSVC()],
 }

@@ -45,7 +45,7 @@ def _describe(view: View) -> tuple[np.ndarray, np.ndarray, float]:
     """Keypoints, their unit descriptors, and the size of the pixels that they were found on."""
     to_grid, shape = view.fitted(min(_PIXELS, 4 * view.shape[0] * view.shape[1]))
     grey = cv2.cvtColor(view.picture(to_grid, shape), cv2.COLOR_RGB2GRAY)
-    grey -= cv2.GaussianBlur(grey, (0, 0), 12)
+    grey = cv2.subtract(grey, cv2.GaussianBlur(grey, (0, 0), 12))
     contrast = np.sqrt(cv2.GaussianBlur(grey**2, (0, 0), 12))
     even = (128 + 60 * grey / (contrast + 0.3 * contrast.mean() + 1)).clip(0, 255).astype(np.uint8)
 

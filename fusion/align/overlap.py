@@ -27,6 +27,6 @@ def is_plausible(moving: View, frame: View, homography: np.ndarray) -> bool:
 
 def common_outline(moving: View, frame: View, homography: np.ndarray) -> np.ndarray:
     """The polygon of the frame in which both pictures have detail. It may be empty."""
-    outlines = project(homography, moving.outline), frame.outline
-    _, shared = cv2.intersectConvexConvex(*(outline.astype(np.float32) for outline in outlines))
+    moved = project(homography, moving.outline)
+    _, shared = cv2.intersectConvexConvex(moved.astype("f4"), frame.outline.astype("f4"))
     return np.zeros((0, 2)) if shared is None else shared.reshape(-1, 2).astype(float)

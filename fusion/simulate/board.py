@@ -58,8 +58,8 @@ class Board:
         """Write float32 reflectance, interleaved by line, a strip at a time."""
         rng = np.random.default_rng([*self._seed, 1])
         lines, samples = self.size
-        noise = np.interp(self.wavelengths, [400, 450, 930, 1000], [0.03, 0.004, 0.004, 0.01])
-        noise = noise.astype(np.float32)[:, None]
+        level = np.interp(self.wavelengths, [400, 450, 930, 1000], [0.03, 0.004, 0.004, 0.01])
+        noise = level.astype(np.float32)[:, None]
         along, across = _light(rng, lines, 0.06), _light(rng, samples, 0.08)
         across *= rng.normal(1, 0.006, samples)
 

@@ -56,6 +56,9 @@ class Look:
     colour: tuple[int, int, int]
     reflectance: dict[int, float]
 
+    def spectrum(self, wavelengths: np.ndarray) -> np.ndarray:
+        return np.interp(wavelengths, list(self.reflectance), list(self.reflectance.values()))
+
 
 _SOLDER_MASKS = (
     Look((28, 96, 58), {400: 0.03, 470: 0.04, 530: 0.12, 620: 0.03, 720: 0.05, 820: 0.26}),
@@ -96,7 +99,7 @@ def palette(rng: np.random.Generator, wavelengths: np.ndarray) -> tuple[np.ndarr
 
     colours = np.array([look.colour for look in rows], np.float32)
     spectra = np.array(
-        [np.interp(wavelengths, *zip(*look.reflectance.items(), strict=True)) for look in rows],
+        [look.spectrum(wavelengths) for look in rows],
         np.float32,
     )
     colours[Material.TRACE] *= 1.4

@@ -89,7 +89,8 @@ class Engine(ABC):
         Those of the board itself are followed by those of each further reduction.
         """
         if view.shape != view.scene.shape:
-            whole = self.read(view, *(slice(0, side) for side in view.shape), band=view.shape[0])
+            height, width = view.shape
+            whole = self.read(view, slice(0, height), slice(0, width), band=height)
             yield _resized(self.answer(whole, view.gains, flip), view.scene.shape)
             return
         for reduction, scene in reductions_of(view, view.data.reductions).items():
@@ -161,7 +162,7 @@ class Engine(ABC):
         if flip:
             for axes in ((0,), (1,), (0, 1)):
                 flipped = {name: np.flip(v, axes).copy() for name, v in features.values.items()}
-                logits += np.flip(self.finish(flipped, gains), [axis + 1 for axis in axes])
+                logits += np.flip(self.finish(flipped, gains), tuple(axis + 1 for axis in axes))
             logits /= 4
         rows, columns = (-(-side // self.cell) for side in features.valid.shape)
         return Strip(logits[:, :rows, :columns], features.valid, self.cell)

@@ -1,6 +1,6 @@
 """Merge each convolution with the batch norm and the ReLU that follow it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from copy import deepcopy
 from typing import Any
 
@@ -22,7 +22,7 @@ class FusedConvolution(nn.Module):
             for parameters in [(convolution.weight, convolution.bias)]
         }
         geometry = convolution.padding, convolution.stride, convolution.dilation
-        self.settings = (*geometry, convolution.groups, "relu" if relu else "none", [], "")
+        self.settings: tuple = (*geometry, convolution.groups, "relu" if relu else "none", [], "")
 
     def forward(self, features: Tensor) -> Tensor:
         dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else features.dtype
@@ -74,10 +74,11 @@ def _is_plain_convolution(module: nn.Module) -> bool:
 def _followers(module: nn.Module, given: Any) -> tuple[Tensor, dict[nn.Module, nn.Module]]:
     """The answer, and each layer's successor where one layer alone takes its untouched output."""
     makers: dict[int, tuple[nn.Module, Tensor, int]] = {}
-    takers, calls = defaultdict(list), defaultdict(list)
+    takers: dict[nn.Module, list[nn.Module | None]] = defaultdict(list)
+    calls: Counter[nn.Module] = Counter()
 
     def before(layer: nn.Module, inputs: tuple) -> None:
-        calls[layer].append(None)
+        calls[layer] += 1
         if inputs and id(inputs[0]) in makers:
             maker, output, version = makers[id(inputs[0])]
             takers[maker].append(layer if output._version == version else None)
@@ -93,7 +94,7 @@ def _followers(module: nn.Module, given: Any) -> tuple[Tensor, dict[nn.Module, n
     for hook in hooks:
         hook.remove()
     return answer, {
-        maker: own[0]
-        for maker, own in takers.items()
-        if len(own) == 1 and own[0] is not None and len(calls[own[0]]) == 1
+        maker: taker
+        for maker, (taker, *others) in takers.items()
+        if taker is not None and not others and calls[taker] == 1
     }

@@ -73,6 +73,7 @@ class ExportedNetwork(Engine):
         return np.array(self._means[name], np.float32)
 
     def condense(self, name: str, kept: np.ndarray, gain: float) -> np.ndarray:
+        values: np.ndarray
         if kept.dtype == np.float16 and kept.size > 64:  # OpenCV's cast is several times NumPy's.
             values = cv2.add(kept.reshape(1, -1), 0.0, dtype=cv2.CV_32F).reshape(kept.shape)
         else:

@@ -41,13 +41,14 @@ def logits_of(labeller, view):
 
 @pytest.mark.parametrize("recipe", ["hsi", "fused"])
 def test_tiled_and_folded_logits_are_the_plain_networks(recipe, trained, long_cube):
-    run = trained(recipe)
+    run, long_cube = trained(recipe), np.vstack([long_cube, long_cube])
     arrays = {"hsi": long_cube}
     if recipe == "fused":
         scale = run.recipe.data.scales["rgb"]
         arrays["rgb"] = long_cube[..., :3].repeat(scale, 0).repeat(scale, 1)
     labeller = replace(run.labeller("cpu"), hardware=FLOAT32, tiling=PredictConfig(tile=48))
-    assert len(labeller.engine.tiling(long_cube.shape[:2], labeller.tiling).windows()) > 1
+    tiling = labeller.engine.tiling(long_cube.shape[:2], labeller.tiling)
+    assert tiling.is_exact and len(tiling.windows()) > 1
 
     with torch.no_grad():
         inputs = {name: torch.tensor(one).permute(2, 0, 1)[None] for name, one in arrays.items()}

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from registry.contract import Modality
+
 
 def conv_block(
     inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1
@@ -17,6 +19,12 @@ def conv_block(
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
+
+
+def onto_frame(modality: Modality, width: int) -> nn.Sequential:
+    """One convolution from a modality's own pixels down to the frame's."""
+    stride = max(int(modality.scale), 1)
+    return conv_block(modality.channels, width, max(2 * stride - 1, 3), stride)
 
 
 def conv_stack(inputs: int, outputs: int, count: int = 2) -> nn.Sequential:

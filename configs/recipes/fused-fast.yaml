@@ -1,7 +1,7 @@
-# A lighter `fused`, for belt speed on a CPU.
+# A light `fused` for belt speed on a CPU: two stems, one small trunk, and nothing to download.
 base: fused
 model:
   encoders:
-    hsi: {width: 16}
-  fusion: sum
+    rgb: [{name: strided, width: 8}, {name: spectral_1x1, width: 16}]
+  fusion: early
   widths: [16, 16, 32, 48]

@@ -137,6 +137,7 @@ class TrainConfig(Section):
     warm_start: Names = ()
     fine_tune: str | None = None
     precision: Literal["auto", "32", "bf16", 32] = "auto"
+    compile: bool = False
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"
     devices: PositiveInt = 1
     nodes: PositiveInt = 1

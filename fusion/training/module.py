@@ -25,6 +25,7 @@ class Trainee(LightningModule):
         super().__init__()
         self.network, self.loss, self.augment = network, loss, augment
         self.seed, self.config = recipe.seed, recipe.train
+        self.logits = torch.compile(network.forward) if recipe.train.compile else network.forward
         for chain in self._frozen():
             chain.requires_grad_(False)
         self.train()
@@ -37,9 +38,8 @@ class Trainee(LightningModule):
 
     def on_after_batch_transfer(self, batch: KeptBatch, dataloader_idx: int) -> Batch:
         # Seeded by step, so that a resumed run draws what an unbroken one would.
-        torch.default_generator.manual_seed(
-            seed := hash((self.seed, self.global_step, self.global_rank))
-        )
+        seed = hash((self.seed, self.global_step, self.global_rank))
+        torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
         with torch.no_grad():
@@ -52,7 +52,7 @@ class Trainee(LightningModule):
         return KeptBatch(values, batch.gains, batch.labels.to(device, non_blocking=True))
 
     def training_step(self, batch: Batch) -> Tensor:
-        return self.loss(self.network(batch.inputs), batch.labels)
+        return self.loss(self.logits(batch.inputs), batch.labels)
 
     def configure_optimizers(self) -> Any:
         config = self.config

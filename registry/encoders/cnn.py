@@ -1,4 +1,4 @@
-"""The encoders of PCB-Vision's U-Nets (Arbash et al., 2024), trained from scratch."""
+"""Convolutional encoders trained from scratch, those of PCB-Vision's U-Nets among them."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,7 +6,15 @@ from itertools import pairwise
 from torch import nn
 
 from registry import Modality, register_encoder
-from registry.blocks import ResidualBlock, Stages, conv_stack
+from registry.blocks import ResidualBlock, Stages, conv_stack, onto_frame
+
+
+@register_encoder("strided")
+class Strided(nn.Sequential):
+    """One strided convolution from the photo's pixels to the frame's. The cheapest photo stem."""
+
+    def __init__(self, modality: Modality, width: int = 16) -> None:
+        super().__init__(*onto_frame(modality, width))
 
 
 @register_encoder("plain_cnn")

@@ -2,12 +2,16 @@
 
 import inspect
 import logging
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from registry import FusionError, Modality, register_encoder
+from registry.blocks import onto_frame
+
+DETAIL_WIDTH = 16
 
 
 class StridedDepthwise(nn.Conv2d):
@@ -26,8 +30,9 @@ class TimmBackbone(nn.Module):
 
     Stages coarser than `max_stride` input pixels are cut off, which saves time and keeps the
     neighbourhood small. Stages up to `frozen_stride` keep their weights, which saves their
-    gradients. A ResNet can be thinned to the first `blocks` of each stage. `arguments` go to
-    `timm.create_model`.
+    gradients. With `scale`, the backbone sees a finer input averaged down to that many pixels a
+    frame pixel, and one convolution on the full input supplies the detail as the finest level.
+    `arguments` go to `timm.create_model`.
     """
 
     def __init__(
@@ -37,32 +42,31 @@ class TimmBackbone(nn.Module):
         pretrained: bool = True,
         max_stride: int = 32,
         frozen_stride: int = 0,
-        blocks: int | None = None,
+        scale: Literal[1, 2, 4] | None = None,
         arguments: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.net = _features(backbone, modality.channels, pretrained, max_stride, arguments or {})
         self.channels_last = getattr(self.net, "output_fmt", "NCHW") == "NHWC"
-        if blocks is not None:
-            self._thin(blocks)
         if frozen_stride and pretrained:
             self._freeze(modality.channels, frozen_stride)
         for layer in self.net.modules():
             if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride != (1, 1):
                 layer.__class__ = StridedDepthwise
+        self.shrink = max(int(modality.scale // scale), 1) if scale else 1
+        self.detail = onto_frame(modality, DETAIL_WIDTH) if scale == 1 else None
 
     def forward(self, values: Tensor) -> list[Tensor]:
+        maps = self._maps(functional.avg_pool2d(values, self.shrink) if self.shrink > 1 else values)
+        return [self.detail(values), *maps] if self.detail else maps
+
+    def _maps(self, values: Tensor) -> list[Tensor]:
         maps = self.net(values)
         return [map_.permute(0, 3, 1, 2) for map_ in maps] if self.channels_last else list(maps)
 
-    def _thin(self, blocks: int) -> None:
-        for name, stage in self.net.named_children():
-            if name.startswith("layer") and isinstance(stage, nn.Sequential):
-                del stage[max(blocks, 1) :]
-
     def _freeze(self, channels: int, stride: int) -> None:
         """Freeze whatever the fine maps depend on, which needs no knowledge of the family."""
-        maps = self.eval()(torch.zeros(1, channels, 64, 64))
+        maps = self.eval()._maps(torch.zeros(1, channels, 64, 64))
         self.train()
         fine = [map_.sum() for map_ in maps if map_.shape[2] * stride >= 64]
         parameters = list(self.parameters())

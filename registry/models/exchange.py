@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from registry import Level, Modality, register_model
-from registry.blocks import conv_block
+from registry.blocks import conv_block, onto_frame
 from registry.decoders.unet import UNet
 
 
@@ -21,7 +21,7 @@ class ExchangeNet(nn.Module):
         super().__init__()
         self.streams = nn.ModuleList(
             nn.ModuleList(
-                [_onto_frame(modality, widths[0])]
+                [onto_frame(modality, widths[0])]
                 + [conv_block(*pair, stride=2) for pair in pairwise(widths)]
             )
             for modality in modalities.values()
@@ -36,8 +36,3 @@ class ExchangeNet(nn.Module):
             pyramid.append(mixture(torch.cat(maps, 1)))
             maps = [map_ + pyramid[-1] for map_ in maps]
         return self.decoder(pyramid)
-
-
-def _onto_frame(modality: Modality, width: int) -> nn.Module:
-    scale = int(modality.scale)
-    return conv_block(modality.channels, width, 2 * scale - 1, stride=scale)

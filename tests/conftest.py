@@ -6,6 +6,9 @@ import pytest
 import fusion
 
 os.environ["WANDB_ERROR_REPORTING"] = "false"
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Workers that each took every core would spend their time waiting for one another.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

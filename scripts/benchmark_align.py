@@ -105,7 +105,7 @@ def real(folder: Path, methods: str = ALL) -> None:
         ).items():
             moved = project(homography @ np.linalg.inv(reference), points)
             error = np.linalg.norm(moved - points, axis=1).mean()
-            left = _local_shift(photo, cube, homography, labels > 0)
+            left = _local_shift(photo, cube, homography, labels > 0) if error < 20 else np.nan
             print(f"board {board} {name}: {error:.2f} px, ok {ok}, local shift {left:.2f} px")
 
 

@@ -15,10 +15,7 @@ TRIES = 20
 
 
 def patch_matrix(corners: np.ndarray, parts: Parts, moves: np.ndarray | None = None) -> np.ndarray:
-    """From a patch's pixel centres to the board's. `moves` is an augmentation's 3×3 matrix.
-
-    The margin is in pixels, so the share of the patch that a part fills tells its size.
-    """
+    """From a patch's pixel centres to the board's. `moves` is an augmentation's 3×3 matrix."""
     sides = corners[2:] - corners[:2]
     span = (np.full(2, sides.max()) if parts.square else sides) + 2 * parts.margin
     moves = np.eye(3) if moves is None else moves

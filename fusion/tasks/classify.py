@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fusion.data.crops import Crops
     from registry import Geometric
 
-STEPS_AT_A_THOUSAND_PARTS = 750
+STEPS_AT_A_THOUSAND_PARTS = 1000
 TRAINING_REPEATS = 8
 """Training draws this many times the windows that scoring does."""
 

@@ -72,9 +72,9 @@ def check_decoder(decoder: Subject, **options: Any) -> None:
     )
 
 
-def check_model(model: Subject, **options: Any) -> None:
+def check_model(model: Subject, inputs: Sequence[Modality] = (PHOTO, CUBE), **options: Any) -> None:
     plugin = _plugin(model, MODELS)
-    modalities = {"rgb": PHOTO, "hsi": CUBE}
+    modalities = {modality.name: modality for modality in inputs}
     _check_module(
         plugin,
         lambda _: plugin.build(modalities, options),

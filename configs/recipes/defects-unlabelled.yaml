@@ -2,22 +2,12 @@
 # Training reads no label and only measures the usual distances.
 task: anomaly
 model:
-  encoders:
-    tested:
-      name: timm
-      backbone: resnet18.tv_in1k
-      pretrained: true
-      max_stride: 8
-      arguments: {out_indices: [1, 2]}
-    template: {name: same_as, modality: tested}
-  fusion: distance
-  decoder: stack
-  widths: null
+  encoders: {tested: identity, template: identity}
+  network: {name: feature_distance, backbone: resnet18.tv_in1k, shift: 8, slack: 2}
 train:
   steps: 20
   batch: 8
-  crop: 128
+  crop: 160
   augment: null
-  freeze: tested
   rate: 1e-4
-predict: {tile: 1024, overlap: 128}
+predict: {tile: 1024, overlap: 192}

@@ -4,7 +4,13 @@ data:
   reductions: [1, 2, 4, 8]
 model:
   encoders:
-    rgb: {name: timm, backbone: convnext_atto, pretrained: true, max_stride: 16}
+    rgb:
+      name: timm
+      backbone: convnext_atto
+      pretrained: true
+      max_stride: 16
+      frozen_stride: 4
+      frozen_depthwise: true
   fusion: gated
   decoder: unet
   widths: [16, 32, 48, 96, 160]

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fusion.align.warp import edge_to_edge
+from fusion.io.console import note
 from fusion.io.locations import Location
 from fusion.io.raster import Raster, open_raster
 from fusion.store.bands import with_bands
@@ -184,6 +185,10 @@ def _place(
         homography = edge_to_edge(moving.shape, fixed.shape)
     else:
         alignment = search(moving, fixed, treatment.rig if on_frame else None)
+        if not alignment.ok and is_registered and moving.shape[:2] == fixed.shape[:2]:
+            # As with a blank template. If the two do lie apart, that shows as defects.
+            note(f"{moving.name} differs widely from {fixed.name}, and is compared as it lies.")
+            return np.eye(3)
         if not alignment.ok:
             raise FusionError(
                 f"{moving.name} could not be aligned to {fixed.name}: "

@@ -13,7 +13,7 @@ from fusion.io.raster import Raster
 from registry import FusionError
 
 SCALES = (1, 2, 4, 8)
-SLACK = 3
+SLACK = 5
 """How many pixels a template may be off and still count as registered."""
 STRAY_SHARE = 0.1
 

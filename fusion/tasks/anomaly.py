@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from registry import Geometric
 
 CLASSES = ("good", "defective")
-SMOOTHING = 4
+SMOOTHING = 8
 """In pixels. A defect fills several cells, and noise does not."""
 
 

@@ -13,7 +13,7 @@ WINDOW = 128
 MARGIN = 16
 """A defect's heat spreads this far, so a window that comes nearer to one is not called good."""
 ALARM_RATE = 0.01
-HEADROOM = 1.1
+HEADROOM = 0.1
 
 
 class Verdicts(BaseModel):
@@ -65,16 +65,24 @@ def windows(heat: np.ndarray, cell: int, truth: Boxes, chosen: Mapping[str, floa
 
 
 def thresholds(boards: Sequence[Verdicts]) -> dict[str, float]:
-    """For a board, above what good windows reach on nearly all. For a window, the best F1's."""
-    worst = [max(own.good) for own in boards if own.good]
-    usual = float(np.quantile(worst, 1 - ALARM_RATE, method="higher"))
-    chosen = dict.fromkeys(("threshold", "window_threshold"), usual + (HEADROOM - 1) * abs(usual))
-    heats, is_defective = _flat(boards)
-    if is_defective.any():
-        order = np.argsort(-heats)
-        f1 = is_defective[order].cumsum() / (np.arange(1, len(heats) + 1) + is_defective.sum())
-        chosen["window_threshold"] = float(heats[order][f1.argmax() :][:2].mean())
-    return chosen
+    """Those with the best F1 or, where no board has a defect, one above nearly every board.
+
+    A board's good windows stand in for a good board.
+    """
+    good = [max(own.good) for own in boards if own.good]
+    if not (defective := [own.highest for own in boards if own.defective]):
+        usual = float(np.quantile(good, 1 - ALARM_RATE, method="higher"))
+        return dict.fromkeys(("threshold", "window_threshold"), usual + HEADROOM * abs(usual))
+    return {
+        "threshold": _best_threshold(*_labelled(good, defective)),
+        "window_threshold": _best_threshold(*_flat(boards)),
+    }
+
+
+def _best_threshold(heats: np.ndarray, is_defective: np.ndarray) -> float:
+    order = np.argsort(-heats)
+    f1 = is_defective[order].cumsum() / (np.arange(1, len(heats) + 1) + is_defective.sum())
+    return float(heats[order][f1.argmax() :][:2].mean())
 
 
 def f1_of(confusion: np.ndarray) -> np.ndarray:
@@ -110,5 +118,8 @@ def anomaly_scores(per_board: Mapping[str, Verdicts]) -> AnomalyScores:
 
 def _flat(boards: Sequence[Verdicts]) -> tuple[np.ndarray, np.ndarray]:
     good = [heat for board in boards for heat in board.good]
-    defective = [heat for board in boards for heat in board.defective]
+    return _labelled(good, [heat for board in boards for heat in board.defective])
+
+
+def _labelled(good: list[float], defective: list[float]) -> tuple[np.ndarray, np.ndarray]:
     return np.array(good + defective), np.repeat([False, True], [len(good), len(defective)])

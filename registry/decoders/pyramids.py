@@ -1,4 +1,4 @@
-"""Decoders that keep the levels apart, among them the necks of YOLOv3 and YOLOv4."""
+"""The necks of YOLOv3 and YOLOv4, which answer at three scales."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -25,22 +25,6 @@ class PyramidPooling(nn.Module):
         for _ in range(3):
             maps.append(functional.max_pool2d(maps[-1], 5, 1, 2))
         return torch.cat(maps, 1)
-
-
-def _stacked(maps: Sequence[Tensor]) -> Tensor:
-    coarser = (functional.interpolate(m, scale_factor=2**i) for i, m in enumerate(maps) if i)
-    return torch.cat([maps[0], *coarser], 1)
-
-
-@register_decoder("stack")
-class Stack(nn.Module):
-    """Join every level's channels on the finest level's grid. No parameters."""
-
-    def __init__(self, levels: Sequence[Level]) -> None:
-        super().__init__()
-
-    def forward(self, pyramid: Sequence[Tensor]) -> Tensor:
-        return _stacked(pyramid)
 
 
 @register_decoder("fpn")
@@ -72,7 +56,8 @@ class FeaturePyramid(nn.Module):
 
     def forward(self, pyramid: Sequence[Tensor]) -> Tensor:
         maps = [own(map_) for own, map_ in zip(self.exits, self.levels(pyramid[-3:]), strict=True)]
-        return _stacked(maps)
+        coarser = (functional.interpolate(m, scale_factor=2**i) for i, m in enumerate(maps) if i)
+        return torch.cat([maps[0], *coarser], 1)
 
 
 @register_decoder("pan")

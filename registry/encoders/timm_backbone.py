@@ -30,8 +30,9 @@ class TimmBackbone(nn.Module):
 
     Stages coarser than `max_stride` input pixels are cut off, which saves time and keeps the
     neighbourhood small. Stages up to `frozen_stride` keep their weights, which saves their
-    gradients. With `scale`, the backbone sees a finer input averaged down to that many pixels a
-    frame pixel, and one convolution on the full input supplies the detail as the finest level.
+    gradients, and with `frozen_depthwise` so do all grouped convolutions. With `scale`, the
+    backbone sees a finer input averaged down to that many pixels a frame pixel, and one
+    convolution on the full input supplies the detail as the finest level.
     `arguments` go to `timm.create_model`.
     """
 
@@ -42,6 +43,7 @@ class TimmBackbone(nn.Module):
         pretrained: bool = True,
         max_stride: int = 32,
         frozen_stride: int = 0,
+        frozen_depthwise: bool = False,
         scale: Literal[1, 2, 4] | None = None,
         arguments: dict[str, Any] | None = None,
     ) -> None:
@@ -51,6 +53,9 @@ class TimmBackbone(nn.Module):
         if frozen_stride and pretrained:
             self._freeze(modality.channels, frozen_stride)
         for layer in self.net.modules():
+            # On a CPU their gradients take a third of a ConvNeXt's training time.
+            if frozen_depthwise and pretrained and getattr(layer, "groups", 1) > 1:
+                layer.requires_grad_(False)
             if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride != (1, 1):
                 layer.__class__ = StridedDepthwise
         self.shrink = max(int(modality.scale // scale), 1) if scale else 1

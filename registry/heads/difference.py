@@ -1,7 +1,7 @@
 """Heads that compare pictures of the same kind, such as a tested board and its template."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from registry import LevelFusion, register_fusion
 from registry.blocks import conv_block
@@ -29,22 +29,3 @@ class EarlyDifference(Difference):
     """`difference` straight after the stems, so that the deeper layers run once and see both."""
 
     stage = "input"
-
-
-@register_fusion("distance")
-class Distance(LevelFusion):
-    """How far the first modality's features are from the others', as one channel. No parameters.
-
-    A feature counts by how far it exceeds everything within `slack` cells in the other picture,
-    so a template that is slightly off shows nothing.
-    """
-
-    def __init__(self, modalities: int, slack: int = 1) -> None:
-        super().__init__()
-        self.highest = nn.MaxPool2d(2 * slack + 1, 1, slack)
-
-    def forward(self, maps: Tensor) -> Tensor:
-        first, *others = maps
-        excess = [(first - self.highest(other)).relu() for other in others]
-        excess += [(other - self.highest(first)).relu() for other in others]
-        return torch.cat(excess, 1).float().square().mean(1, keepdim=True).add(1e-12).sqrt()

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from registry import LevelFusion, testing
+from registry import LevelFusion, Modality, testing
 from registry.catalogue import CATALOGUES
 
 BUILT_INS = [
@@ -11,11 +11,13 @@ BUILT_INS = [
     for name, plugin in catalogue.all().items()
     if plugin.factory.__module__.startswith("registry.")
 ]
+PAIR = [Modality("tested", 3), Modality("template", 3)]
+NEEDS = {"timm": {"pretrained": False}, "feature_distance": {"inputs": PAIR, "pretrained": False}}
 
 
 @pytest.mark.parametrize(("kind", "name"), BUILT_INS)
 def test_every_built_in_conforms_and_says_what_it_is_for(kind, name):
-    getattr(testing, f"check_{kind}")(name, **({"pretrained": False} if name == "timm" else {}))
+    getattr(testing, f"check_{kind}")(name, **NEEDS.get(name, {}))
     assert CATALOGUES[kind][name].purpose.endswith(".")
 
 

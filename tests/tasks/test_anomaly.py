@@ -2,12 +2,18 @@ import json
 
 import numpy as np
 import pytest
+import torch
+from PIL import Image
 from sklearn import metrics
 
 import fusion
 from fusion.io.boxes import Boxes
 from fusion.tasks.anomaly import Anomaly, Heat
 from fusion.tasks.verdicts import WINDOW
+from registry import Modality
+from registry.catalogue import MODELS
+
+QUICK = ["model.pretrained=false", "train.steps=3", "train.crop=64"]
 
 
 def test_window_scores_are_scikit_learns():
@@ -22,12 +28,10 @@ def test_window_scores_are_scikit_learns():
     wanted, heats = is_defective.ravel(), heats.ravel()
     assert scores.auroc == pytest.approx(metrics.roc_auc_score(wanted, heats))
     assert scores.f1 == pytest.approx(max(metrics.f1_score(wanted, heats >= h) for h in heats))
-    assert task.choices(scores)["threshold"] > heats[~wanted].max()
 
 
 def test_verdicts_need_no_labels_in_training(deeppcb, make_pair, tmp_path):
-    changes = ["model.pretrained=false", "train.steps=3", "train.crop=64"]
-    run = fusion.train("defects-unlabelled", deeppcb / "store.h5", tmp_path / "run", changes)
+    run = fusion.train("defects-unlabelled", deeppcb / "store.h5", tmp_path / "run", QUICK)
     assert run.scores("test").f1 == run.scores("test").boards_caught == 1
 
     predictor, (template, tested, boxes) = fusion.load(run), make_pair(20)
@@ -37,3 +41,32 @@ def test_verdicts_need_no_labels_in_training(deeppcb, make_pair, tmp_path):
     assert Boxes.from_rows(boxes).covered(tested.shape)[hottest]
     result.save(tmp_path / "out")
     assert json.loads((tmp_path / "out/verdict.json").read_text())["verdict"] == "defective"
+
+
+def test_the_distance_ignores_a_shift(make_pair):
+    template, tested, _ = make_pair(0)
+    modalities = {name: Modality(name, 1) for name in ("tested", "template")}
+    model = MODELS["feature_distance"].build(modalities, {"pretrained": False})
+
+    def distance(picture):
+        pair = (torch.tensor(one[None, None] / 255) for one in (picture, template))
+        return model(dict(zip(modalities, pair, strict=True))).max()
+
+    assert distance(np.roll(template, (5, -7), (0, 1))) < 1e-3 * distance(tested)
+
+
+def test_good_boards_alone_give_a_threshold(make_pair, tmp_path):
+    for number in range(6):
+        template = make_pair(number)[0]
+        Image.fromarray(template).save(tmp_path / f"{number}_a.png")
+        Image.fromarray(np.roll(template, 1, 0)).save(tmp_path / f"{number}_b.png")
+    (tmp_path / "none.txt").touch()
+    (tmp_path / "dataset.yaml").write_text(
+        "classes: [defect]\nboxes: none.txt\nframe: tested\nregistered: true\n"
+        "modalities: {tested: '{id}_b.png', template: '{id}_a.png'}"
+    )
+    fusion.prepare(tmp_path, tmp_path / "good.h5")
+    run = fusion.train("defects-unlabelled", tmp_path / "good.h5", tmp_path / "run", QUICK)
+    template, tested, _ = make_pair(9)
+    assert run.scores("val").false_alarms == 0
+    assert fusion.load(run).predict(tested=tested, template=template).verdict == "defective"

@@ -9,5 +9,3 @@ model:
     hsi: [{name: pca, components: 64}, jitter, {name: spectral_1x1, width: 16}]
   fusion: gated
   decoder: unet
-train:
-  pretrained_rate: 0.15

@@ -1,6 +1,6 @@
 """The off-the-shelf yardstick for `detect`: torchvision's Faster R-CNN on a pretrained ResNet-18.
 
-    python scripts/torchvision_detector.py components.h5 peer.pt --seconds 360
+    python scripts/torchvision_detector.py components.h5 peer.pt --seconds 180
 
 It gets the recipe's class-balanced crops and augmentation, bfloat16, a pyramid narrow enough for a
 CPU, anchors that suit small parts, and no cap that a crowded board would reach. The same code
@@ -77,8 +77,8 @@ def train(model, plan, seconds):
     ]
     optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
 
-    step, start = 0, time.perf_counter()
-    while (done := (time.perf_counter() - start) / seconds) < 1:
+    step, start = 0, time.process_time()
+    while (done := (time.process_time() - start) / seconds) < 1:
         rate = RATE * min(done / 0.05, (1 + math.cos(math.pi * done)) / 2)
         optimiser.param_groups[0]["lr"] = rate * PRETRAINED_RATE
         optimiser.param_groups[1]["lr"] = rate
@@ -111,7 +111,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("store")
     parser.add_argument("weights", type=Path)
-    parser.add_argument("--seconds", type=float, default=360)
+    parser.add_argument("--seconds", type=float, default=180, help="Of processor time.")
     parser.add_argument("--split", default="test", help="Or `none`, to train only.")
     arguments = parser.parse_args()
 

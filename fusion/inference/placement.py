@@ -16,6 +16,7 @@ from fusion.tasks.painting import outlined
 from registry import FusionError, unknown
 
 MAX_PARTS = 50_000
+TITLE_LINES = 30
 SLACK = 0.25
 """A position may lie outside its part's box by this share of the box's side."""
 COLOURS = {
@@ -59,27 +60,21 @@ class Finding:
 
 def read_parts(path: Path, classes: Sequence[str], shape: tuple[int, int]) -> list[Part]:
     """A table with a header, whose positions are the parts' centres in the picture's pixels."""
-    lines = read_lines(path) or [""]
-    if len(lines) > MAX_PARTS + 1:
+    lines = read_lines(path)
+    if len(lines) > MAX_PARTS + TITLE_LINES:
         raise FusionError(f"{path} has over {MAX_PARTS:,} parts, which is the limit.")
-    header, *rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))
-    names = [re.sub("[^a-z]", "", name.lower()) for name in header]
-    places = [next((names.index(n) for n in own if n in names), -1) for own in _COLUMNS.values()]
-    if -1 in places:
-        raise FusionError(
-            f"{path} has no column {[*_COLUMNS][places.index(-1)]!r}. "
-            f"Its first line must name {', '.join(_COLUMNS)}."
-        )
+    start, delimiter, places = _header(lines, path)
+    rows = (_cells(line, delimiter) for line in lines[start:])
 
     labels = {name.casefold(): label for label, name in enumerate(classes)}
     labels |= {name: label for label, name in enumerate(classes)}
     parts = []
-    for number, row in enumerate(rows, 2):
+    for number, row in enumerate(rows, start + 1):
         if not any(row):
             continue
         where = f"{path}, line {number},"
-        designator, *position, name = (row[at].strip() if at < len(row) else "" for at in places)
-        x, y = (number_in(text.replace(",", "."), where) for text in position)
+        designator, *position, name = (row[at] if at < len(row) else "" for at in places)
+        x, y = (_coordinate(text, delimiter, where) for text in position)
         if (label := labels.get(name, labels.get(name.casefold()))) is None:
             raise FusionError(f"{path}, line {number}: {unknown('class', name, classes)}")
         if not (0 <= x <= shape[1] and 0 <= y <= shape[0]):
@@ -92,6 +87,31 @@ def read_parts(path: Path, classes: Sequence[str], shape: tuple[int, int]) -> li
         if count > 1:
             raise FusionError(f"{path} lists {designator!r} {count} times. Keep one.")
     return parts
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=delimiter))]
+
+
+def _header(lines: list[str], path: Path) -> tuple[int, str, list[int]]:
+    """The header's line number, its delimiter, and the place of each column. Titles may precede."""
+    for number, line in enumerate(lines[:TITLE_LINES], 1):
+        delimiter = max(",;\t", key=line.count)
+        names = [re.sub("[^a-z]", "", name.lower()) for name in _cells(line, delimiter)]
+        places = [[names.index(name) for name in own if name in names] for own in _COLUMNS.values()]
+        if all(places):
+            return number, delimiter, [first for first, *_ in places]
+    raise FusionError(f"{path} has no header that names the columns {', '.join(_COLUMNS)}.")
+
+
+def _coordinate(text: str, delimiter: str, where: str) -> float:
+    marks = "," if delimiter == "," else ",."
+    if re.fullmatch(rf"[1-9]\d?[{marks}]\d{{3}}", text):
+        raise FusionError(
+            f"{where} has {text}, whose mark may stand for thousands or for decimals. "
+            "Write it with no thousands mark, or with fewer decimals."
+        )
+    return number_in(text.replace(",", "."), where)
 
 
 def check_placement(parts: Sequence[Part], boxes: Boxes, classes: Sequence[str]) -> list[Finding]:

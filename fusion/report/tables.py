@@ -8,7 +8,11 @@ from fusion.report.manifest import RUNS, Published
 from fusion.report.results import Results
 from fusion.report.summary import Summary
 
-METRIC_NAMES = {"iou": "IoU", "f1": "F1", "macro_f1": "macro F1"}
+METRIC_NAMES = {
+    **{"iou": "IoU", "f1": "F1", "macro_f1": "macro F1", "auroc": "AUROC"},
+    **{"map50": "mAP50", "map75": "mAP75", "ap": "AP50:95", "ap50": "AP50", "ap75": "AP75"},
+    **{"pooled_ap33": "pooled AP33", "f1_33": "F1 at IoU 0.33"},
+}
 
 
 def run_table(results: Results) -> Table:

@@ -18,7 +18,7 @@ def parts_of(tmp_path, text):
     [
         "designator,x,y,class\nR1,150.5,20,Resistor\n",
         "\ufeffClass;Ref;Mid Y;Mid X;Value\r\nresistor; R1 ;20;150,5;10k\r\n;;;;\r\n",
-        'Designator\tPosX\tPosY\tType\n\n"R1"\t150.5\t20\tRESISTOR',
+        'Board 7\n\nDesignator\tPosX\tPosY\tType\n\n"R1"\t150.5\t20\tRESISTOR',
     ],
 )
 def test_a_list_reads_alike_however_it_was_saved(tmp_path, text):
@@ -28,7 +28,8 @@ def test_a_list_reads_alike_however_it_was_saved(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "no column 'designator'"),
+        ("designator,x,y", "no header that names"),
+        ("designator;x;y;class\nR1;1.050;2;IC", "thousands or for decimals"),
         ("designator,x,y,class\nR1,1,2,Resister", "line 2.*Did you mean 'Resistor'"),
         ("designator,x,y,class\nR1,1mm,2,IC", "'1mm' where a number belongs"),
         ("designator,x,y,class\nR1,1", "where a number belongs"),

@@ -20,7 +20,7 @@ def read_voc_dataset(folder: Path) -> Dataset | None:
         for file in sorted(folder.glob("*/" * depth + "*.[xX][mM][lL]"))
         if not any(map(is_hidden, file.relative_to(folder).parts)) and _is_voc(file)
     ]
-    if not files:
+    if not any(file.stat().st_size for file in files):
         return None
 
     by_stem: dict[str, list[Path]] = {}

@@ -1,6 +1,5 @@
 """Classification: a class for each given part. docs/classification.md has the method."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -13,7 +12,13 @@ from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.tasks.painting import boxes_for_wandb, colour_of, outlined
-from fusion.tasks.scores import ClassifyScores, classify_scores, confusion_matrix, macro_f1
+from fusion.tasks.scores import (
+    ClassifyScores,
+    classify_scores,
+    confusion_matrix,
+    macro_f1,
+    resampled,
+)
 from fusion.tasks.task import Examples, Learner, PatchReader, Task
 from registry import UNLABELLED, FusionError, unknown
 
@@ -23,7 +28,7 @@ if TYPE_CHECKING:
     from fusion.data.crops import Crops
     from registry import Geometric
 
-STEPS_AT_A_THOUSAND_PARTS = 1000
+STEPS_AT_A_THOUSAND_PARTS = 900
 TRAINING_REPEATS = 8
 """Training draws this many times the windows that scoring does."""
 
@@ -147,9 +152,7 @@ class Classify(Task[Boxes, ClassifyScores]):
     def resampled(
         self, scores: ClassifyScores, boards: Sequence[str], counts: np.ndarray
     ) -> np.ndarray:
-        matrices = np.array([scores.per_board[board] for board in boards], float)
-        with warnings.catch_warnings(action="ignore"):  # A resample without parts is NaN.
-            return macro_f1(np.tensordot(counts, matrices, 1))
+        return resampled(macro_f1, [scores.per_board[board] for board in boards], counts)
 
     def figures(self, scores: ClassifyScores) -> dict[str, float | None]:
         return {key: getattr(scores, key) for key in ("macro_f1", "accuracy", "kappa")}

@@ -1,7 +1,8 @@
 """Scores of a confusion matrix whose rows are the truth. Leading axes are separate matrices."""
 
 import math
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from pydantic import BaseModel
@@ -72,6 +73,14 @@ def class_iou(confusion: np.ndarray) -> np.ndarray:
 
 def mean_iou(confusion: np.ndarray) -> np.ndarray:
     return np.nanmean(class_iou(confusion), -1)
+
+
+def resampled(
+    score: Callable[[np.ndarray], np.ndarray], matrices: Sequence[object], counts: np.ndarray
+) -> np.ndarray:
+    """The score for each row of `counts`, which says how often each board's matrix counts."""
+    with warnings.catch_warnings(action="ignore"):  # A resample without labels is NaN.
+        return score(np.tensordot(counts, np.array(matrices, float), 1))
 
 
 def segment_scores(per_board: Mapping[str, np.ndarray], classes: Sequence[str]) -> SegmentScores:

@@ -1,6 +1,5 @@
 """Semantic segmentation: a class for every pixel of the grid."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ from fusion.store.reader import Store
 from fusion.tasks.decisions import most_likely
 from fusion.tasks.painting import colour_of, painted
 from fusion.tasks.pixels import sampled_pixels
-from fusion.tasks.scores import SegmentScores, confusion_matrix, mean_iou, segment_scores
+from fusion.tasks.scores import SegmentScores, confusion_matrix, mean_iou, resampled, segment_scores
 from fusion.tasks.task import Examples, Strip, Task
 from registry import UNLABELLED, FusionError
 
@@ -86,9 +85,7 @@ class Segment(Task[np.ndarray, SegmentScores]):
     def resampled(
         self, scores: SegmentScores, boards: Sequence[str], counts: np.ndarray
     ) -> np.ndarray:
-        matrices = np.array([scores.per_board[board] for board in boards], float)
-        with warnings.catch_warnings(action="ignore"):  # A resample without labels is NaN.
-            return mean_iou(np.tensordot(counts, matrices, 1))
+        return resampled(mean_iou, [scores.per_board[board] for board in boards], counts)
 
     def figures(self, scores: SegmentScores) -> dict[str, float | None]:
         return {key: getattr(scores, key) for key in ("miou", "macro_f1", "accuracy", "kappa")}

@@ -108,7 +108,8 @@ def test_encoders_picks_up_a_plugin(tiny_store, tmp_path, scratch_registry):
 def test_every_built_in_study_plans(name, tiny_store, tmp_path):
     planned = jobs(name, tiny_store, tmp_path, "seeds=[0]", "data.split=null")
     assert len(distinct(planned)) == len(planned) > 2
-    assert name == "paper" or len({job.steps for job in planned}) == 1
+    budgets = {(job.entry.fold, job.steps) for job in planned}
+    assert name == "paper" or len(budgets) == len(dict(budgets))
 
 
 def test_a_warm_start_is_paid_from_the_same_budget(tiny_store, study_file, tmp_path):

@@ -44,7 +44,8 @@ def same_run_in(folder: Path, record: Record, overwrite: bool) -> Run | None:
         raise
     if found.record.identity == record.identity:
         return found
-    if not overwrite:
+    has_work = found.record.outcome or (folder / CHECKPOINT).exists()
+    if has_work and not overwrite:
         raise FusionError(
             f"{folder} holds a different run ({_difference(found.record, record)}). "
             "Choose another --out, or replace it with --overwrite."

@@ -1,8 +1,10 @@
 """Train a planned run to its end, in this process, from its checkpoint if it has one."""
 
 import logging
+import signal
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import nn
 
 from fusion.data.crops import Crops
@@ -24,7 +27,7 @@ from fusion.training.inheritance import inherit
 from fusion.training.module import Trainee
 from fusion.training.monitor import HistoryRow, Monitor
 from fusion.training.plan import Plan
-from registry import Geometric
+from registry import FusionError, Geometric
 from registry.catalogue import AUGMENTATIONS
 
 
@@ -75,7 +78,8 @@ def fit(setup: Setup, folder: Path, watch: Callable[[HistoryRow], None] | None =
             trainer.world_size,
             for_gpu=hardware.device.type == "cuda",
         )
-        trainer.fit(setup.trainee, feed, ckpt_path=_resumable(checkpoint), weights_only=True)
+        with _plain_endings():
+            trainer.fit(setup.trainee, feed, ckpt_path=_resumable(checkpoint), weights_only=True)
 
     if trainer.is_global_zero:
         network = labeller.network.cpu().eval()
@@ -90,6 +94,23 @@ def fit(setup: Setup, folder: Path, watch: Callable[[HistoryRow], None] | None =
         )
         finish_run(folder, plan.record, outcome, network.state_dict(), monitor.history)
     return feed
+
+
+@contextmanager
+def _plain_endings() -> Iterator[None]:
+    """Lightning reports SIGTERM as success, and turns Ctrl-C into an exit and then ignores it."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SIGTERMException:
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except SystemExit as stop:
+        if not isinstance(stop.__context__, KeyboardInterrupt):
+            raise
+        signal.signal(signal.SIGINT, on_interrupt)
+        raise KeyboardInterrupt from None
+    except torch.OutOfMemoryError:
+        raise FusionError("The GPU ran out of memory. Lower train.batch or train.crop.") from None
 
 
 def _trainer(plan: Plan, hardware: Hardware, monitor: Monitor) -> Trainer:

@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 
 import pytest
 import torch
@@ -74,6 +75,18 @@ def test_a_resumed_run_is_the_unbroken_one(tiny_store, quick, tmp_path, monkeypa
 
     assert [row["step"] for row in rows] == [6, 9]
     assert same_weights(resumed, unbroken)
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_run_does_not_report_success(sent, tiny_store, quick, tmp_path):
+    plan = plan_run(fusion.load_recipe("hsi", [*quick, "train.validate_every=1"]), tiny_store)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt if sent == signal.SIGINT else SystemExit) as stop:
+        carry_out(plan, tmp_path, watch=lambda _: signal.raise_signal(sent))
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert sent == signal.SIGINT or stop.value.code == 143
+    # It saved nothing, so another recipe may have the folder.
+    assert fusion.train("hsi", tiny_store, tmp_path, quick).outcome.steps == 4
 
 
 def test_the_best_validation_checkpoint_is_kept_and_patience_stops(tiny_store, quick, tmp_path):

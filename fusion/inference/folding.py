@@ -96,5 +96,7 @@ def _followers(module: nn.Module, given: Any) -> tuple[Tensor, dict[nn.Module, n
     return answer, {
         maker: taker
         for maker, (taker, *others) in takers.items()
-        if taker is not None and not others and calls[taker] == 1
+        if taker is not None
+        and {*others} <= {taker}
+        and calls[taker] == calls[maker] == len(others) + 1
     }

@@ -19,9 +19,11 @@ class Difference(LevelFusion):
         self.mix = conv_block((2 * modalities - 1) * channels, channels, 1)
 
     def forward(self, maps: Tensor) -> Tensor:
-        first, *others = maps
+        # Joined with the channels last, which spares the convolution a slow copy.
+        first, *others = maps.movedim(2, 4)
         differences = [first - other for other in others]
-        return self.mix(torch.cat([first, *differences, *map(torch.abs, differences)], 1))
+        joined = torch.cat([first, *differences, *map(torch.abs, differences)], 3)
+        return self.mix(joined.movedim(3, 1))
 
 
 @register_fusion("early_difference")

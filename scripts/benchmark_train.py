@@ -57,7 +57,7 @@ def unet_rates():
 
 def recipe_rates(name, overrides, store, folder):
     steps = WARM_STEPS + TIMED_STEPS
-    settings = ["model.pretrained=false", f"train.steps={steps}", f"train.validate_every={steps}"]
+    settings = [f"train.steps={steps}", f"train.validate_every={steps}"]
     setup = set_up(plan_run(fusion.load_recipe(name, settings + overrides), store))
     starts = []
     hook = setup.trainee.loss.register_forward_hook(lambda *_: starts.append(time.perf_counter()))

@@ -5,7 +5,13 @@ data:
 model:
   encoders:
     # The backbone works at the frame's resolution, and one convolution adds the finer detail.
-    rgb: {name: timm, backbone: resnet18, pretrained: true, max_stride: 16, scale: 1}
+    rgb:
+      name: timm
+      backbone: resnet18
+      pretrained: true
+      max_stride: 16
+      frozen_stride: 4
+      scale: 1
     hsi: [{name: pca, components: 64}, jitter, {name: spectral_1x1, width: 16}]
   fusion: gated
   decoder: unet

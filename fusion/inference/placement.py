@@ -119,8 +119,8 @@ def check_placement(parts: Sequence[Part], boxes: Boxes, classes: Sequence[str])
     offers, centres, sizes = [], boxes.centres, boxes.sizes
     for index, part in enumerate(parts):
         distances = (np.abs(centres - (part.x, part.y)) / sizes).max(1)
-        for box in np.flatnonzero(distances <= 0.5 + SLACK):
-            offers.append((boxes.labels[box] != part.label, distances[box], index, int(box)))
+        for box in np.flatnonzero(distances <= 0.5 + SLACK).tolist():
+            offers.append((boxes.labels[box] != part.label, distances[box], index, box))
     box_of: dict[int, int] = {}
     free = set(range(len(boxes)))
     for *_, index, box in sorted(offers):

@@ -174,7 +174,7 @@ def detect_scores(per_board: Mapping[str, Matches], classes: Sequence[str]) -> D
     (precisions,) = ranking.average_precision(np.ones((1, len(per_board)), int))
 
     per_class = {name: ClassBoxScores() for name in classes}
-    for label in np.flatnonzero(truths):
+    for label in np.flatnonzero(truths).tolist():
         per_class[classes[label]] = ClassBoxScores(
             ap=precisions[label].mean(),
             ap50=precisions[label, AT_50],

@@ -1,6 +1,7 @@
 """Scores of a heat map: verdicts on windows with and without defects, and on whole boards."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 
 import numpy as np
 from pydantic import BaseModel
@@ -105,12 +106,12 @@ def anomaly_scores(per_board: Mapping[str, Verdicts]) -> AnomalyScores:
     ranks = torch.tensor(np.unique(heats, return_inverse=True)[1] / len(heats))
     caught = [b.highest > b.thresholds["threshold"] for b in boards if b.defective]
     return AnomalyScores(
-        f1=f1_of(confusion) if hits else 0,
+        f1=float(f1_of(confusion)) if hits else 0,
         precision=hits / (hits + false) if hits + false else None,
         recall=hits / (hits + missed) if caught else None,
         auroc=float(binary_auroc(ranks, torch.tensor(is_defective))) if caught else None,
-        boards_caught=np.mean(caught) if caught else None,
-        false_alarms=np.mean([max(b.good) > b.thresholds["threshold"] for b in boards if b.good]),
+        boards_caught=fmean(caught) if caught else None,
+        false_alarms=fmean([max(b.good) > b.thresholds["threshold"] for b in boards if b.good]),
         confusion=confusion.tolist(),
         per_board=per_board,
     )

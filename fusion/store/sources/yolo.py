@@ -24,7 +24,7 @@ def from_description(description: Mapping[str, Any], file: Path) -> Dataset:
     """`description` holds the keys of data.yaml."""
     root, home = file.resolve().parent, str(description.get("path") or "")
     parts: dict[str | None, list[Path]] = {}
-    problems = []
+    problems: list[str] = []
     for key, given in description.items():
         part = _KEYS.get(key.lower())
         for entry in (given if isinstance(given, list) else [given]) if part and given else ():

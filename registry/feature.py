@@ -48,8 +48,8 @@ class Windows:
     def grey8(self) -> np.ndarray:
         """(n, side, side) uint8. A window under 5 pixels is enlarged by repeating its pixels."""
         grey = cv2.cvtColor(cv2.convertScaleAbs(self.rgb, alpha=255), cv2.COLOR_RGB2GRAY)
-        grey = grey.reshape(self.values.shape[:3])
-        times = -(-LEAST_SIDE // grey.shape[1])
+        side = self.values.shape[1]
+        grey, times = grey.reshape(-1, side, side), -(-LEAST_SIDE // side)
         return grey if times == 1 else grey.repeat(times, 1).repeat(times, 2)
 
     @cached_property

@@ -9,5 +9,4 @@ variants:
   pretrained: {base: classify}
 baseline: svm
 folds: 5
-seeds: [0]
 probes: false

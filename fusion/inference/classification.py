@@ -1,7 +1,6 @@
 """What a classification run says of one board: a class for each of the boxes that it is given."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -26,7 +25,7 @@ class _Entry(BaseModel):
 class Classification(Detection):
     """`boxes` are those given, in their order. Of a board's windows, the defective are kept."""
 
-    options: Any = ()
+    options = ()
     placement = None
 
     def __init__(self, board: Board, boxes: Boxes, classes: tuple[str, ...]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import astuple, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Detection(Result):
     """
 
     files = ("boxes.json", "overlay.png", "placement.csv", "placement.png")
-    options = ("threshold", "expected")
+    options: ClassVar[tuple[str, ...]] = ("threshold", "expected")
 
     def __init__(
         self, board: Board, strips: Iterable[Strip], record: Record, options: Options

@@ -103,7 +103,7 @@ class Circles(Detector):
     absent = -1.0
 
     def finder(self, side: int) -> Callable[[np.ndarray], Any]:
-        settings = {"param1": 100, "param2": max(side // 2, 4), "maxRadius": side // 2}
+        settings: Any = {"param1": 100, "param2": max(side // 2, 4), "maxRadius": side // 2}
         return lambda grey: cv2.HoughCircles(grey, cv2.HOUGH_GRADIENT, 1, side / 4, **settings)
 
 

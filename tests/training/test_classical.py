@@ -72,7 +72,7 @@ def test_a_folder_for_each_class_is_learned_and_a_picture_is_named(tmp_path):
 
 
 def test_classical_models_and_networks_stand_in_one_study_of_folds(tiny_store, tmp_path):
-    settings = ["only=[svm,cnn]", "folds=2", "train.steps=3"]
+    settings = ["only=[svm,cnn]", "folds=2", "seeds=[0]", "train.steps=3"]
     fusion.ablate("classifiers", tiny_store, tmp_path, settings)
 
     runs = [fusion.open_run(path.parent) for path in tmp_path.rglob("run.json")]

@@ -36,6 +36,19 @@ class EveryLevel(nn.ModuleList):
         ]
 
 
+class Widened(nn.Module):
+    """Bring inputs of unequal widths, as stems give them, to one width before a head."""
+
+    def __init__(self, widths: Sequence[int], head: nn.Module) -> None:
+        super().__init__()
+        self.projections = nn.ModuleList(nn.Conv2d(width, max(widths), 1) for width in widths)
+        self.head = head
+
+    def forward(self, pyramids: Mapping[str, Sequence[Tensor]]) -> list[Tensor]:
+        pairs = zip(pyramids.items(), self.projections, strict=True)
+        return self.head({name: [project(maps[0])] for (name, maps), project in pairs})
+
+
 def stage_of(head: Plugin) -> str:
     return getattr(head.factory, "stage", "features")
 
@@ -46,7 +59,11 @@ def build_head(
     """A module from pyramids by modality to one pyramid, whichever way the head is written."""
     if not (isinstance(head.factory, type) and issubclass(head.factory, LevelFusion)):
         return head.build(levels, options)
-    return EveryLevel(
-        head.build(len(levels), options, channels=level.channels, stride=level.stride)
-        for level in next(iter(levels.values()))
+    head_of_equals = EveryLevel(
+        head.build(
+            len(levels), options, channels=max(one.channels for one in same), stride=same[0].stride
+        )
+        for same in zip(*levels.values(), strict=True)
     )
+    widths = [own[0].channels for own in levels.values()]
+    return head_of_equals if len(set(widths)) == 1 else Widened(widths, head_of_equals)

@@ -107,9 +107,9 @@ def best_seconds(work, repeats):
 def unet_rate():
     """Pixels a second of the network alone, at its best: it is slower on larger pieces."""
     unet, rates = PaperUNet(214, 4).eval(), []
-    for rows, columns in ((128, 128), (272, 496)):
-        cube = torch.rand(1, 214, rows, columns)
-        rates.append(rows * columns / best_seconds(partial(unet, cube), 5))
+    for count, rows, columns in ((8, 128, 128), (1, 272, 496)):
+        cube = torch.rand(count, 214, rows, columns)
+        rates.append(count * rows * columns / best_seconds(partial(unet, cube), 5))
     return max(rates)
 
 

@@ -20,8 +20,8 @@ def export(
     """Export a run to ONNX, and check the export against PyTorch."""
     done = fusion.export(run, out, int8=int8, data=data, plugins=plugin or (), overwrite=overwrite)
     typer.echo(
-        f"Wrote {done.path} ({done.size_bytes / 1e6:.1f} MB). "
-        f"In float32 its logits are within {done.difference:.0e} of PyTorch's, relative to the largest."
+        f"Wrote {done.path} ({done.size_bytes / 1e6:.1f} MB). In float32 its logits are "
+        f"within {done.difference:.0e} of PyTorch's, relative to the largest."
     )
     for precision, score in done.scores.items():
         typer.echo(f"Validation score in {precision}: {score:.3f}")

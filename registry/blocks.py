@@ -1,6 +1,6 @@
 """Small layers that several plug-ins share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -82,6 +82,30 @@ class Standardise(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         # One pass over a half-precision cube, computed in float32 inside.
         return functional.batch_norm(values, self.mean, self.variance, eps=1e-20)
+
+
+class Logarithm(nn.Module):
+    """Spread the dark tones, where black chips differ from a dark board, and standardise."""
+
+    KNEE = 0.02
+    """The share of the brightest training value below which the curve is nearly straight."""
+
+    knee: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("knee", torch.tensor(self.KNEE))
+        self.standardise = Standardise(channels)
+
+    def fit(self, samples: Sequence[Tensor]) -> None:
+        self.knee.fill_(self.KNEE * max(float(sample.abs().max()) for sample in samples) or 1.0)
+        self.standardise.fit(map(self._curve, samples))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.standardise(self._curve(values))
+
+    def _curve(self, values: Tensor) -> Tensor:
+        return (values.abs() / self.knee + 1).log() * values.sign()
 
 
 def spectra_of(samples: Iterable[Tensor]) -> Tensor:

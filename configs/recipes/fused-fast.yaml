@@ -4,4 +4,3 @@ model:
   encoders:
     rgb: [{name: strided, width: 8}, {name: spectral_1x1, width: 16}]
   fusion: early
-  widths: [16, 16, 32, 48]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from registry import FusionError, Modality, register_encoder
-from registry.blocks import onto_frame
+from registry.blocks import Logarithm, onto_frame
 
 DETAIL_WIDTH = 16
 
@@ -33,6 +33,7 @@ class TimmBackbone(nn.Module):
     gradients, and with `frozen_depthwise` so do all grouped convolutions. With `scale`, the
     backbone sees a finer input averaged down to that many pixels a frame pixel, and one
     convolution on the full input supplies the detail as the finest level.
+    With `logarithm`, a picture's dark tones are spread first.
     `arguments` go to `timm.create_model`.
     """
 
@@ -45,6 +46,7 @@ class TimmBackbone(nn.Module):
         frozen_stride: int = 0,
         frozen_depthwise: bool = False,
         scale: Literal[1, 2, 4] | None = None,
+        logarithm: bool = False,
         arguments: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
@@ -58,10 +60,17 @@ class TimmBackbone(nn.Module):
                 layer.requires_grad_(False)
             if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride != (1, 1):
                 layer.__class__ = StridedDepthwise
+        self.raw = logarithm and modality.is_picture
+        self.tones = Logarithm(modality.channels) if self.raw else None
         self.shrink = max(int(modality.scale // scale), 1) if scale else 1
         self.detail = onto_frame(modality, DETAIL_WIDTH) if scale == 1 else None
 
+    def fit(self, samples: list[Tensor]) -> None:
+        if self.tones:
+            self.tones.fit(samples)
+
     def forward(self, values: Tensor) -> list[Tensor]:
+        values = self.tones(values) if self.tones else values
         maps = self._maps(functional.avg_pool2d(values, self.shrink) if self.shrink > 1 else values)
         return [self.detail(values), *maps] if self.detail else maps
 

@@ -17,7 +17,7 @@ SLACK = 5
 """How many pixels a template may be off and still count as registered."""
 STRAY_SHARE = 0.1
 DEFECT_SHARE = 0.005
-"""This much of a picture may differ besides, since on a bare one the defects outweigh the edges."""
+"""This much of a picture may always differ, since on a bare one the defects outweigh the edges."""
 
 
 def search(moving: Raster, frame: Raster, rig: object = None) -> Alignment:
@@ -36,7 +36,7 @@ def lie_together(template: Raster, tested: Raster) -> bool:
     low, high = cv2.erode(first, square), cv2.dilate(first, square)
     step = (int(high.max()) - int(low.min())) // 3
     strays = cv2.max(cv2.subtract(low, second), cv2.subtract(second, high)) > step
-    allowed = STRAY_SHARE * np.count_nonzero(high - low > step) + DEFECT_SHARE * strays.size
+    allowed = max(STRAY_SHARE * np.count_nonzero(high - low > step), DEFECT_SHARE * strays.size)
     return bool(np.count_nonzero(strays) <= allowed)
 
 

@@ -1,4 +1,4 @@
-"""Parameters and speed of every built-in encoder, head, decoder and whole model.
+"""Parameters and speed of every built-in encoder, head and decoder.
 
     python scripts/benchmark_plugins.py
 
@@ -15,7 +15,7 @@ from fusion.model.network import Network
 from fusion.recipe.schema import ModelConfig
 from fusion.tasks.segment import Segment
 from registry import Modality
-from registry.catalogue import DECODERS, ENCODERS, FUSIONS, MODELS
+from registry.catalogue import DECODERS, ENCODERS, FUSIONS
 
 MODALITIES = {
     "rgb": Modality("rgb", 3, scale=2),
@@ -31,9 +31,9 @@ def changes():
     for kind, key, catalogue in (
         ("head", "fusion", FUSIONS),
         ("decoder", "decoder", DECODERS),
-        ("whole model", "network", MODELS),
     ):
         yield from ((kind, name, {key: name}) for name in catalogue.all())
+    yield "whole model", "exchange", {"network": "exchange"}
 
 
 def measure(change):

@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+from dataclasses import replace
 
 import pytest
 import torch
@@ -11,7 +12,9 @@ from fusion.recipe.loading import built_in
 from fusion.simulate.dataset import write_dataset
 from fusion.simulate.pcb_vision import write_pcb_vision
 from fusion.training import monitor
+from fusion.training.evaluate import selection_for
 from fusion.training.plan import plan_run
+from fusion.training.scoring import score_boards
 from fusion.training.train import carry_out
 from registry import FusionError
 
@@ -194,7 +197,9 @@ def test_two_processes_score_an_odd_number_of_boards_as_one_does(quick, tmp_path
 
     run = fusion.train("hsi", tmp_path / "boards.h5", tmp_path / "run", [*quick, "train.devices=2"])
     distributed = float((run.folder / "history.csv").read_text().split()[-1].split(",")[-1])
-    assert distributed == fusion.evaluate(run, split="val").miou
+    # Validation runs the network unfolded, so the single process must too, for equal rounding.
+    labeller, selection = replace(run.labeller(), is_trained=False), selection_for(run)
+    assert distributed == score_boards(labeller, selection, ids[4:7])[0].miou
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -36,6 +36,11 @@ def test_naming_another_plug_in_drops_the_old_options(overrides, expected):
     assert [spec.model_dump() for spec in chain] == expected
 
 
+@pytest.mark.parametrize(("recipe", "removed"), [("rgb", "hsi"), ("hsi", "rgb")])
+def test_a_single_modality_recipe_is_the_fused_one_less_an_input(recipe, removed):
+    assert load_recipe(recipe) == load_recipe("fused", [f"model.encoders.{removed}=null"])
+
+
 def test_changing_one_option_keeps_the_others():
     (before,) = load_recipe("rgb").model.encoders["rgb"]
     (after,) = load_recipe("rgb", {"model.encoders.rgb.pretrained": False}).model.encoders["rgb"]

@@ -7,6 +7,10 @@ import typer
 from pydantic_core import to_json
 
 Data = Annotated[Path, typer.Option("--data", help="The store that `fusion prepare` wrote.")]
+OtherData = Annotated[
+    Path | None, typer.Option("--data", help="A store. By default, the run's own.")
+]
+Split = Annotated[str, typer.Option("--split", help="train, val or test.")]
 RunFolder = Annotated[
     Path, typer.Argument(metavar="RUN", help="A folder that `fusion train` wrote.")
 ]

@@ -1,16 +1,13 @@
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
 import fusion
-from fusion.cli.options import AsJson, Plugins, RunFolder, print_json
+from fusion.cli.options import AsJson, OtherData, Plugins, RunFolder, Split, print_json
 
 
 def probe(
     run: RunFolder,
-    data: Annotated[Path | None, typer.Option(help="A store. By default, the run's own.")] = None,
-    split: Annotated[str, typer.Option(help="train, val or test.")] = "test",
+    data: OtherData = None,
+    split: Split = "test",
     plugin: Plugins = None,
     as_json: AsJson = False,
 ) -> None:

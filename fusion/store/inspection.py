@@ -24,11 +24,11 @@ from fusion.store.manifest import Manifest
 from fusion.store.parallel import in_parallel
 from fusion.store.plan import Plan, make_plan
 from fusion.store.reader import Store
-from fusion.store.scene import UNLABELLED, Scene
+from fusion.store.scene import Scene
 from fusion.store.sources.layouts import find_dataset
 from fusion.store.spectra_plot import check_plot_path, plot_spectra
 from fusion.store.statistics import absent_classes, class_pixels, mean_spectra
-from registry import FusionError
+from registry import UNLABELLED, FusionError
 
 
 def describe(

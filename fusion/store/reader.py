@@ -13,8 +13,8 @@ from fusion.io.boxes import Boxes, boxes_of_mask
 from fusion.io.labels import background_of
 from fusion.store.container import Container
 from fusion.store.manifest import BoardRecord, group_path
-from fusion.store.scene import UNLABELLED, Window
-from registry import FusionError, unknown
+from fusion.store.scene import Window
+from registry import UNLABELLED, FusionError, unknown
 
 
 @dataclass(frozen=True)

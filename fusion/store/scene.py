@@ -6,9 +6,6 @@ from typing import Protocol
 
 import numpy as np
 
-UNLABELLED = 255
-"""The label of a pixel that counts in no loss or score."""
-
 
 @dataclass(frozen=True)
 class Window:

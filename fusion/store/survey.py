@@ -20,8 +20,7 @@ from fusion.store.journal import Journal, digest, digest_array
 from fusion.store.parallel import in_parallel
 from fusion.store.preparation import Bands, Record
 from fusion.store.sampling import level_of, sample_pixels, suits_float16
-from fusion.store.scene import UNLABELLED
-from registry import FusionError
+from registry import UNLABELLED, FusionError
 
 Facts = TypeVar("Facts", bound=Record)
 

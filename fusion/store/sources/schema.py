@@ -18,7 +18,7 @@ from pydantic import (
 from fusion.io.labels import Coding, Colour
 from fusion.io.raw import Positive, Reading
 from fusion.store.pairing import SCALES
-from fusion.store.scene import UNLABELLED
+from registry import UNLABELLED
 
 
 def _name(name: str) -> str:

@@ -1,5 +1,7 @@
 """The `fusion` command: its subcommands, and what a user sees when one fails."""
 
+import atexit
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -61,6 +63,9 @@ def _options(
 
 
 def main() -> None:
+    # PyTorch's import makes a million objects. Sweeping them then, and at the exit, costs 0.6 s.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except FusionError as error:

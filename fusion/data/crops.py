@@ -142,7 +142,7 @@ class Crops:
                 continue
             for name, kept in cut(board.view, matrix, sources).items():
                 filled = _filled(kept, nearest(valid, kept.shape[:2]), random)
-                samples[name].append(real_values(as_tensor(filled[None]), board.view.gains[name]))
+                samples[name].append(real_values(as_tensor(filled), board.view.gains[name]))
         return {name: [sample.float() for sample in crops] for name, crops in samples.items()}
 
     def _usable(self, name: str, shape: tuple[int, int]) -> np.ndarray:

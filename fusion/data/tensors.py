@@ -8,9 +8,11 @@ from torch import Tensor
 
 
 def as_tensor(values: np.ndarray) -> Tensor:
-    """(b, h, w, c) to a channels-last (b, c, h, w), sharing memory."""
+    """(b, h, w, c), or one (h, w, c), to a channels-last (b, c, h, w), sharing memory."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Maps are read-only.
-        return torch.from_numpy(values).permute(0, 3, 1, 2)
+        tensor = torch.from_numpy(values)
+    # A batch axis that NumPy adds has a stride of 0, which PyTorch takes for another layout.
+    return (tensor if tensor.ndim == 4 else tensor[None]).permute(0, 3, 1, 2)
 
 
 def real_values(kept: Tensor, gain: float | Tensor) -> Tensor:

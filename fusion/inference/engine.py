@@ -147,7 +147,10 @@ class Engine(ABC):
                     target[:, found.shape[1] :] = found[:, -1:]
 
         cuts = [rows.start, *range((rows.start // band + 1) * band, rows.stop, band), rows.stop]
-        self.share_out(read_band, [slice(*ends) for ends in pairwise(cuts)])
+        if len(cuts) > 2:
+            self.share_out(read_band, [slice(*ends) for ends in pairwise(cuts)])
+        else:
+            read_band(rows)
         for name, modality in self.modalities.items():
             if name in values:
                 filled = len(valid) * int(modality.scale)

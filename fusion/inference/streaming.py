@@ -14,8 +14,8 @@ from fusion.tasks.decisions import most_likely
 from registry import FusionError
 
 MAX_BLOCK = 1024
-_INTAKE_LINES = 32
-_BAND_LINES = 4
+_INTAKE_LINES = 8
+"""So few stay in the processor's cache, which gains more than a second thread would."""
 
 
 class Stream:
@@ -123,7 +123,7 @@ class Stream:
             if all(intake.any() for intake in self._intake.values()):
                 self._view = view
         self._gains = view.gains
-        self._parts.append(self._engine.read(view, lines, slice(0, self._samples), _BAND_LINES))
+        self._parts.append(self._engine.read(view, lines, slice(0, self._samples)))
         self._held += lines.stop
 
     def _give(self, count: int) -> np.ndarray:

@@ -8,8 +8,7 @@ from threading import Barrier
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import linear
+from torch import Tensor, nn
 
 from fusion.data.tensors import as_tensor, real_values
 from fusion.inference.engine import Engine, Reach
@@ -62,7 +61,7 @@ class WholeNetwork(Engine):
         return pinned.numpy().view(dtype).reshape(shape)
 
     def finish(self, features: Mapping[str, np.ndarray], gains: Mapping[str, float]) -> np.ndarray:
-        return _as_array(self._logits({name: kept[None] for name, kept in features.items()}, gains))
+        return _as_array(self._logits(features, gains))
 
     def patch_logits(
         self, patches: Mapping[str, np.ndarray], gains: Mapping[str, float]
@@ -93,6 +92,11 @@ class FoldedNetwork(WholeNetwork):
     def __init__(self, network: Network, hardware: Hardware) -> None:
         super().__init__(network, hardware, is_trained=True)
         self._fronts, rest = self._parts
+        self._mixers = {
+            name: _as_convolution(front.matrix, front.offset)
+            for name, front in self._fronts.items()
+            if front.matrix is not None
+        }
         self._stems = {
             name: folded(front.stems, example(Level(len(front.offset), 1), 8))
             for name, front in self._fronts.items()
@@ -102,14 +106,11 @@ class FoldedNetwork(WholeNetwork):
     @torch.inference_mode()
     def condense(self, name: str, kept: np.ndarray, gain: float) -> np.ndarray:
         front = self._fronts[name]
-        values = as_tensor(kept[None]).to(
-            torch.float32, memory_format=torch.channels_last, copy=True
-        )
-        pixels = values.movedim(1, 3)
+        values = as_tensor(kept).to(torch.float32, memory_format=torch.channels_last, copy=True)
         if front.matrix is not None:
-            values = linear(pixels, front.matrix.T * gain, front.offset).movedim(3, 1)
+            values = self._mixers[name](values if gain == 1 else values.mul_(gain))
         elif not (front.is_raw and gain == 1):
-            factor, offset = front.factor * gain, front.offset
+            pixels, factor, offset = values.movedim(1, 3), front.factor * gain, front.offset
             # Three channels are too few for the processor's vectors, so whole rows are scaled.
             if kept.shape[2] <= PICTURE_CHANNELS:
                 factor, offset = factor.repeat(kept.shape[1]), offset.repeat(kept.shape[1])
@@ -127,13 +128,20 @@ class FoldedNetwork(WholeNetwork):
     @torch.inference_mode()
     def finish(self, features: Mapping[str, np.ndarray], gains: Mapping[str, float]) -> np.ndarray:
         inputs = {
-            name: as_tensor(values[None]).view(torch.bfloat16)
+            name: as_tensor(values).view(torch.bfloat16)
             if values.dtype == np.int16
-            else as_tensor(values[None])
+            else as_tensor(values)
             for name, values in features.items()
         }
         with self._hardware.autocast():
             return _as_array(self._rest(inputs))
+
+
+def _as_convolution(matrix: Tensor, offset: Tensor) -> nn.Module:
+    """oneDNN's convolution is twice as fast at so narrow a product as the BLAS behind `linear`."""
+    convolution = nn.Conv2d(len(matrix), len(offset), 1)
+    convolution.load_state_dict({"weight": matrix.T[..., None, None], "bias": offset})
+    return folded(nn.Sequential(convolution), example(Level(len(matrix), 1), 8))
 
 
 def _as_array(logits: Tensor) -> np.ndarray:

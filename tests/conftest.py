@@ -42,6 +42,16 @@ def quick():
     return ["model.pretrained=false", "train.steps=4", "train.batch=2", "train.crop=24"]
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Code for a GPU is tested on the CPU too. Without a GPU, its own case skips."""
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return torch.device(request.param)
+
+
 @pytest.fixture
 def command(monkeypatch, capsys):
     """Run `fusion ...` in this process. Gives the exit status, standard output and errors."""

@@ -1,6 +1,6 @@
 """Resample pictures and labels onto the frame's grid."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 
 import cv2
@@ -63,7 +63,11 @@ class Warp:
         )
         seen = _seen(self._from_frame, self._source.shape, (y, x), 0.5 - 0.5 / self._scale)
 
-        window = _scaled(y, self._scale), _scaled(x, self._scale)
+        values = self._values((_scaled(y, self._scale), _scaled(x, self._scale)))
+        _blank_unseen(values, seen, self._scale)
+        return values, seen
+
+    def _values(self, window: Region) -> np.ndarray:
         dtype = np.float32 if self._source.pixels() is None else np.uint8
         values = np.zeros((*_extent(window), self._source.shape[2]), dtype)
         grid = self._frame_shape[0] * self._scale, self._frame_shape[1] * self._scale
@@ -71,8 +75,7 @@ class Warp:
             if (warped := self._warp(tile)) is not None:
                 values[in_window] = warped[in_tile]
 
-        _blank_unseen(values, seen, self._scale)
-        return values, seen
+        return values
 
     def _warp(self, tile: Region) -> np.ndarray | None:
         located = _locate(self._from_output, tile, self._source.shape, self._radius + 1)
@@ -93,6 +96,9 @@ class Warp:
             method = cv2.INTER_NEAREST if is_shift else cv2.INTER_LINEAR
             parts.append(np.atleast_3d(_resample(part, matrix, tile, method)))
         return parts[0] if len(parts) == 1 else np.dstack(parts)
+
+
+WarpMaker = Callable[[Raster, np.ndarray, tuple[int, ...], int], Warp]
 
 
 def warp_labels(

@@ -45,6 +45,12 @@ class Board:
     anchors: list[np.ndarray]
 
 
+class Place(NamedTuple):
+    board: Board
+    matrix: np.ndarray
+    sources: Sources
+
+
 class Crops:
     """Batches by step number. A batch depends on the seed, step and labels and on nothing else,
     so a resumed run, and every variant of a study, sees the same crops.
@@ -54,6 +60,8 @@ class Crops:
 
     margin = 0.0
     """The share of a crop's side, along each edge, that is kept clear of the chosen place."""
+
+    can_be_resident = True
 
     def __init__(
         self,
@@ -85,23 +93,26 @@ class Crops:
         return board.labels[sources]
 
     def __getitem__(self, step: int) -> KeptBatch:
-        random = np.random.default_rng([self.seed, step])
-        places = [self.place(random, self.geometry) for _ in range(self.batch)]
+        places = self.places(step)
         values: dict[str, np.ndarray] = {}
-        labels = []
-        for index, (board, matrix) in enumerate(places):
-            sources = sources_of(matrix, self.shape, board.labels.shape)
-            labels.append(self.labels(board, matrix, sources))
+        for index, (board, matrix, sources) in enumerate(places):
             for name, crop in cut(board.view, matrix, sources).items():
                 if not index:
                     values[name] = np.empty((self.batch, *crop.shape), crop.dtype)
                 values[name][index] = crop
+        return self.batch_of(places, {name: as_tensor(crops) for name, crops in values.items()})
 
-        gains = {name: [board.view.gains[name] for board, _ in places] for name in values}
+    def places(self, step: int) -> list[Place]:
+        random = np.random.default_rng([self.seed, step])
+        chosen = (self.place(random, self.geometry) for _ in range(self.batch))
+        return [Place(b, m, sources_of(m, self.shape, b.labels.shape)) for b, m in chosen]
+
+    def batch_of(self, places: Sequence[Place], values: dict[str, Tensor]) -> KeptBatch:
+        gains = {name: [place.board.view.gains[name] for place in places] for name in values}
         return KeptBatch(
-            {name: as_tensor(crops) for name, crops in values.items()},
+            values,
             {name: torch.tensor(gains[name]).float().view(-1, 1, 1, 1) for name in values},
-            torch.from_numpy(np.stack(labels)),
+            torch.from_numpy(np.stack([self.labels(*place) for place in places])),
         )
 
     def anchor(self, random: np.random.Generator) -> tuple[Board, np.ndarray]:
@@ -167,11 +178,11 @@ def cut(view: Scene, matrix: np.ndarray, sources: Sources) -> dict[str, np.ndarr
     for name, values in window.values.items():
         scale = values.shape[0] // (bottom - top)
         size = (rows.shape[0] * scale, rows.shape[1] * scale)
-        fine = _at_scale(matrix - [[0, 0, left], [0, 0, top]], scale)
+        fine = at_scale(matrix - [[0, 0, left], [0, 0, top]], scale)
         if values.shape[2] <= PICTURE_CHANNELS:
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
             crops[name] = cv2.warpAffine(
-                _smoothed(values, fine),
+                _smoothed(values, blur_for(fine)),
                 fine,
                 size[::-1],
                 flags=flags,
@@ -184,14 +195,16 @@ def cut(view: Scene, matrix: np.ndarray, sources: Sources) -> dict[str, np.ndarr
     return crops
 
 
-def _smoothed(picture: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """A warp that shrinks a picture to half or less would skip pixels."""
-    shrinks = np.linalg.norm(matrix[:, :2], axis=1)
-    box = (shrinks // 2 * 2 + 1).astype(int).tolist()
+def blur_for(matrix: np.ndarray) -> list[int]:
+    """The sides of a box filter, since a warp that shrinks to half or less would skip pixels."""
+    return (np.linalg.norm(matrix[:, :2], axis=1) // 2 * 2 + 1).astype(int).tolist()
+
+
+def _smoothed(picture: np.ndarray, box: list[int]) -> np.ndarray:
     return for_opencv(picture) if max(box) == 1 else cv2.blur(for_opencv(picture), box)
 
 
-def _at_scale(matrix: np.ndarray, scale: int) -> np.ndarray:
+def at_scale(matrix: np.ndarray, scale: int) -> np.ndarray:
     """The same map between grids that are `scale` times finer."""
     offset = np.full(2, (scale - 1) / 2)
     return np.column_stack([matrix[:, :2], scale * matrix[:, 2] + offset - matrix[:, :2] @ offset])

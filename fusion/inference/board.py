@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fusion.align.picture import display
-from fusion.align.warp import warp_labels
+from fusion.align.warp import Warp, WarpMaker, warp_labels
 from fusion.data.view import View
 from fusion.inference.half_layer import with_short_cuts
 from fusion.inference.run import Record
@@ -34,12 +34,13 @@ class Board:
         return display(raster, min(reduction, rows, columns))
 
 
-def open_board(inputs: Inputs, record: Record) -> Board:
+def open_board(inputs: Inputs, record: Record, warp: WarpMaker = Warp) -> Board:
     check_names(list(inputs), record)
     data, inputs = record.recipe.data, dict(inputs)
     boxes = None if record.task.is_tiled else inputs.pop(BOXES, None)
     cameras = {key: given for key, given in inputs.items() if not _is_mask(key, record)}
-    scene = with_short_cuts(open_scene(cameras, record.preparation, data.grid), record.preparation)
+    scene = open_scene(cameras, record.preparation, data.grid, warp)
+    scene = with_short_cuts(scene, record.preparation)
     mask = _mask_on(scene, inputs[MASK]) if data.belt == "masked" else None
     return Board(scene, View(scene, data, mask), boxes)
 

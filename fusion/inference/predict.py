@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from fusion.inference.batches import find_boards
-from fusion.inference.board import Board, check_names, open_board
+from fusion.inference.board import Board, check_names
 from fusion.inference.predictor import Predictor, load
 from fusion.inference.results import taken, write_table
 from fusion.inference.run import Run
@@ -115,7 +115,7 @@ class _Job:
                 earlier += self.folder.glob(RECEIPT)
             if earlier:
                 raise taken(earlier[0])
-        return open_board(self.inputs, self.predictor.record)
+        return self.predictor.open(self.inputs)
 
     def finish(self, board: Board | Receipt) -> Receipt:
         if isinstance(board, Receipt):

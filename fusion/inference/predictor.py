@@ -54,9 +54,12 @@ class Predictor:
 
     def predict(self, inputs: Inputs | None = None, /, **named: str | Path | np.ndarray) -> Any:
         """The task's `Result` for one board, given as paths or (lines, samples, bands) arrays."""
-        return self.answer(open_board({**(inputs or {}), **named}, self.record))
+        return self.answer(self.open({**(inputs or {}), **named}))
 
     __call__ = predict
+
+    def open(self, inputs: Inputs) -> Board:
+        return open_board(inputs, self.record, self.engine.warp)
 
     def answer(self, board: Board) -> Result:
         return self.result_type.of(board, self.engine, self.record, self.options)

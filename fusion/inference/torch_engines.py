@@ -3,14 +3,16 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from threading import Barrier
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fusion.align.warp import Warp, WarpMaker
 from fusion.data.tensors import as_tensor, real_values
+from fusion.inference.device_warp import DeviceWarp
 from fusion.inference.engine import Engine, Reach
 from fusion.inference.folding import folded
 from fusion.inference.probing import measure_reach
@@ -29,6 +31,10 @@ class WholeNetwork(Engine):
         self.modalities, self.stride, self.cell = network.modalities, network.stride, network.cell
         self.runs_elsewhere = hardware.device.type == "cuda"
         self._network, self._hardware, self._is_trained = network, hardware, is_trained
+
+    @property
+    def warp(self) -> WarpMaker:
+        return partial(DeviceWarp, device=self._hardware.device) if self.runs_elsewhere else Warp
 
     @cached_property
     def _parts(self) -> tuple[dict[str, Front], Rest]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion.align.warp import edge_to_edge
+from fusion.align.warp import Warp, WarpMaker, edge_to_edge
 from fusion.io.console import note
 from fusion.io.locations import Location
 from fusion.io.raster import Raster, open_raster
@@ -48,7 +48,9 @@ class FileScene:
         )
 
 
-def open_scene(inputs: Inputs, preparation: Preparation, grid: str | None = None) -> FileScene:
+def open_scene(
+    inputs: Inputs, preparation: Preparation, grid: str | None = None, warp: WarpMaker = Warp
+) -> FileScene:
     """Open files, or (lines, samples, bands) arrays, given by modality.
 
     The scene lies on the frame's grid. Without the frame's file, that is the first given picture
@@ -84,7 +86,7 @@ def open_scene(inputs: Inputs, preparation: Preparation, grid: str | None = None
         layers={
             name: Layer(raster, treatments[name])
             if name in (frame, grid)
-            else Layer(raster, treatments[name], homographies[name], shape)
+            else Layer(raster, treatments[name], homographies[name], shape, warp)
             for name, raster in rasters.items()
         },
     )

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from fusion.align.warp import Warp, edge_to_edge
+from fusion.align.warp import Warp, WarpMaker, edge_to_edge
 from fusion.io.raster import Raster, strips
 from fusion.store.preparation import Treatment
 
@@ -20,6 +20,7 @@ class Layer:
         treatment: Treatment,
         homography: np.ndarray | None = None,
         grid: tuple[int, int] | None = None,
+        warp: WarpMaker = Warp,
     ) -> None:
         self.raster = raster
         self.shape = grid or raster.shape[:2]
@@ -29,7 +30,7 @@ class Layer:
         if homography is not None and not is_on_grid(
             raster.shape, homography, self.shape, self.scale
         ):
-            self._warp = Warp(raster, homography, self.shape, self.scale)
+            self._warp = warp(raster, homography, self.shape, self.scale)
 
     @property
     def is_warped(self) -> bool:

@@ -36,6 +36,8 @@ def patches_of(view: Scene, boxes: Boxes, parts: Parts) -> Iterator[dict[str, np
 class PartCrops(Crops):
     """Each class of each board is a `Board` of its own, whose anchors are its boxes."""
 
+    can_be_resident = False
+
     def __init__(
         self,
         selection: Selection,

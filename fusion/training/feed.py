@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
+import torch
+
 from fusion.data.crops import Crops, KeptBatch
+from fusion.data.resident import ResidentCrops, fits_in
 
 GPU_THREADS = 6
 
@@ -22,20 +25,26 @@ class Feed:
         self.waited = 0.0
 
     def __iter__(self) -> Iterator[KeptBatch]:
-        threads = GPU_THREADS if self.for_gpu else 1
-        steps = count(self.first_step())
+        source, threads = self._source(), GPU_THREADS if self.for_gpu else 1
+        numbers = count(self.first_step() * self.world + self.rank, self.world)
         with ThreadPoolExecutor(threads) as pool:
-            ahead = deque(pool.submit(self._batch, next(steps)) for _ in range(threads))
+            ahead = deque(pool.submit(self._batch, source, next(numbers)) for _ in range(threads))
             while True:
-                ahead.append(pool.submit(self._batch, next(steps)))
+                ahead.append(pool.submit(self._batch, source, next(numbers)))
                 start = time.perf_counter()
                 batch = ahead.popleft().result()
                 self.waited += time.perf_counter() - start
                 yield batch
 
-    def _batch(self, step: int) -> KeptBatch:
-        batch = self.crops[step * self.world + self.rank]
+    def _source(self) -> Crops | ResidentCrops:
+        """Asked only once Lightning has made this process's GPU the current one."""
+        if self.for_gpu and fits_in(self.crops, torch.cuda.mem_get_info()[0]):
+            return ResidentCrops(self.crops, torch.device("cuda", torch.cuda.current_device()))
+        return self.crops
+
+    def _batch(self, source: Crops | ResidentCrops, number: int) -> KeptBatch:
+        batch = source[number]
         if not self.for_gpu:
             return batch
-        pinned = {name: values.pin_memory() for name, values in batch.values.items()}
+        pinned = {name: v.pin_memory() if v.is_cpu else v for name, v in batch.values.items()}
         return KeptBatch(pinned, batch.gains, batch.labels.pin_memory())

@@ -11,8 +11,13 @@ from registry.errors import FusionError, blame
 _loaded: dict[Path, bytes] = {}
 
 
-def load_plugin(file: str | Path) -> None:
-    """Run a file for its decorators. Loading it again does nothing unless it was edited."""
+def load_plugin(*files: str | Path) -> None:
+    """Run files for their decorators. Loading one again does nothing unless it was edited."""
+    for file in files:
+        _load(file)
+
+
+def _load(file: str | Path) -> None:
     path = Path(file).resolve()
     if path.suffix != ".py" or not path.is_file():
         raise FusionError(f"The plug-in {file} is not a Python file. Check the path.")

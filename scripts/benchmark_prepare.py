@@ -22,7 +22,7 @@ import numpy as np
 import spectral
 from PIL import Image
 
-from fusion.io.raster import write_envi
+from fusion.io.envi import write_envi
 from fusion.simulate.dataset import write_dataset
 from fusion.store.prepare import prepare
 

@@ -1,7 +1,6 @@
 """Align one pair of files."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
@@ -9,9 +8,10 @@ from PIL import Image
 from fusion.align.aligner import find_alignment
 from fusion.align.overlay import overlay
 from fusion.align.result import Alignment
-from fusion.io.outputs import atomic, claimed, write_json
+from fusion.io.outputs import atomic, claimed, require_free, write_json
 from fusion.io.raster import open_raster
-from registry import FusionError
+
+ALIGNMENT, OVERLAY = "alignment.json", "overlay.png"
 
 
 def align(
@@ -27,26 +27,19 @@ def align(
     if out is None:
         return alignment
 
-    folder = Path(out)
-    if folder.exists() and not folder.is_dir():
-        raise FusionError(f"{folder} is a file. Give --out a folder.")
-    picture = Image.fromarray(overlay(moving, frame, alignment))
+    folder, picture = Path(out), Image.fromarray(overlay(moving, frame, alignment))
     with claimed(folder):
-        if not overwrite:
-            _check_free(folder, alignment)
-        write_json(folder / "alignment.json", alignment.as_json())
-        with atomic(folder / "overlay.png") as partial:
+        # Repeating a command is harmless, so only a different result stands in the way.
+        is_harmless = overwrite or _is_in(folder, alignment)
+        require_free(folder, () if is_harmless else (ALIGNMENT, OVERLAY))
+        write_json(folder / ALIGNMENT, alignment.as_json())
+        with atomic(folder / OVERLAY) as partial:
             picture.save(partial, compress_level=1)
     return alignment
 
 
-def _check_free(folder: Path, alignment: Alignment) -> None:
-    """Repeating a command is harmless, so only a different result stands in the way."""
-    with suppress(OSError, ValueError):
-        if json.loads((folder / "alignment.json").read_bytes()) == alignment.as_json():
-            return
-    for name in ("alignment.json", "overlay.png"):
-        if (folder / name).exists():
-            raise FusionError(
-                f"{folder / name} holds another result. Choose another --out, or add --overwrite."
-            )
+def _is_in(folder: Path, alignment: Alignment) -> bool:
+    try:
+        return json.loads((folder / ALIGNMENT).read_bytes()) == alignment.as_json()
+    except (OSError, ValueError):
+        return False

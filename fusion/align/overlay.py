@@ -3,12 +3,9 @@
 import cv2
 import numpy as np
 
-from fusion.align.picture import display
 from fusion.align.result import Alignment
 from fusion.align.view import View
 from fusion.io.raster import Raster
-
-__all__ = ["display", "overlay"]
 
 _PANEL_PIXELS = 720**2
 _SQUARES = 10

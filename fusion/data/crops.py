@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fusion.data.selection import Selection
 from fusion.data.tensors import as_tensor, real_values
-from fusion.data.view import for_opencv, nearest
+from fusion.data.view import for_opencv, mirrored, nearest
 from fusion.store.scene import Scene
 from registry import UNLABELLED, Batch, FusionError, Geometric
 from registry.contract import PICTURE_CHANNELS
@@ -213,14 +213,7 @@ def at_scale(matrix: np.ndarray, scale: int) -> np.ndarray:
 def sources_of(matrix: np.ndarray, shape: tuple[int, ...], bounds: tuple[int, ...]) -> Sources:
     y, x = np.arange(shape[0])[:, None], np.arange(shape[1])
     columns, rows = (np.floor(a * x + (b * y + c + 0.5)).astype(np.intp) for a, b, c in matrix)
-    return _mirrored(rows, bounds[0]), _mirrored(columns, bounds[1])
-
-
-def _mirrored(index: np.ndarray, size: int) -> np.ndarray:
-    if index.min() >= 0 and index.max() < size:
-        return index
-    index = index % (2 * size)
-    return np.minimum(index, 2 * size - 1 - index)
+    return mirrored(rows, bounds[0]), mirrored(columns, bounds[1])
 
 
 def _filled(crop: np.ndarray, valid: np.ndarray, random: np.random.Generator) -> np.ndarray:

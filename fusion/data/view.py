@@ -41,6 +41,14 @@ def nearest(values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return values[rows[:, None], columns]
 
 
+def mirrored(index: np.ndarray, size: int) -> np.ndarray:
+    """Fold places beyond either edge back inside."""
+    if index.min() >= 0 and index.max() < size:
+        return index
+    index = index % (2 * size)
+    return np.minimum(index, 2 * size - 1 - index)
+
+
 def pixel_windows(values: np.ndarray, scale: int) -> np.ndarray:
     """(rows, columns, scale, scale, channels): what lies in each pixel of the grid."""
     return values.reshape(len(values) // scale, scale, -1, scale, values.shape[2]).swapaxes(1, 2)

@@ -17,10 +17,10 @@ from fusion.features.maps import component_map
 from fusion.features.page import importance_table, make_page
 from fusion.features.sampling import Places, component_mask, describe, sample
 from fusion.io.console import note
-from fusion.io.outputs import claimed
+from fusion.io.outputs import claimed, require_free, write_text
+from fusion.io.parallel import in_parallel
 from fusion.recipe.schema import DataConfig
-from fusion.store.parallel import in_parallel
-from fusion.store.reader import Store
+from fusion.store.reader import Store, open_store
 from registry import FusionError, load_plugin, unknown
 from registry.feature import Extractor
 
@@ -51,15 +51,14 @@ def features(
     About `windows` windows of each size are drawn, equally many from each board. Forests learn on
     the training boards and are judged on the others.
     """
-    for plugin in plugins:
-        load_plugin(plugin)
-    store, folder = data if isinstance(data, Store) else Store(data), Path(out)
+    load_plugin(*plugins)
+    store, folder = open_store(data), Path(out)
     if not (sizes and 1 <= min(sizes) <= max(sizes) <= MAX_SIZE and 1 <= windows <= MAX_WINDOWS):
         raise FusionError(f"Ask for 1 to {MAX_WINDOWS:,} windows, of 1 to {MAX_SIZE} pixels.")
     study = _Study.of(store, families, classes)
 
     with claimed(folder):
-        _check_free(folder, overwrite)
+        require_free(folder, () if overwrite else FILES)
         places = study.places(sorted(set(sizes)), windows)
         with TemporaryDirectory(prefix=f".{folder.name}.partial-", dir=folder.parent) as partial:
             summary = study.write(places, Path(partial))
@@ -68,14 +67,6 @@ def features(
             for name in FILES:
                 Path(partial, name).replace(folder / name)
     return summary
-
-
-def _check_free(folder: Path, overwrite: bool) -> None:
-    if folder.is_file():
-        raise FusionError(f"{folder} is a file. --out names a folder.")
-    taken = [name for name in FILES if (folder / name).exists()]
-    if taken and not overwrite:
-        raise FusionError(f"{folder} holds a {taken[0]}. Choose another --out, or add --overwrite.")
 
 
 @dataclass(frozen=True)
@@ -145,7 +136,7 @@ class _Study:
             REPORT: make_page(summary, columns, findings, best, drawn),
         }
         for name, text in texts.items():
-            (folder / name).write_text(text, encoding="utf-8")
+            write_text(folder / name, text)
         return summary
 
     def _examine(self, size: int, places: list[Places], file: h5py.File) -> Finding:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from fusion.store.parallel import cores
+from fusion.io.parallel import cores
 
 TREES = 60
 CHANGES_AT_ONCE = 2**22

@@ -18,9 +18,9 @@ from fusion.align.warp import Warp, WarpMaker
 from fusion.data.reduction import reductions_of
 from fusion.data.view import View, nearest
 from fusion.inference.tiling import Tiling, largest_window
+from fusion.io.parallel import one_ahead
 from fusion.io.raster import strips
 from fusion.recipe.schema import USUAL_TILE, PredictConfig
-from fusion.store.parallel import one_ahead
 from fusion.store.scene import Scene
 from fusion.tasks.task import Strip
 from registry import Modality

@@ -14,7 +14,7 @@ from fusion.inference.onnx_engine import FORMAT_VERSION, ExportedNetwork, requir
 from fusion.inference.probing import measure_reach
 from fusion.inference.run import Record, Run, open_run
 from fusion.inference.splitting import split
-from fusion.io.outputs import atomic, claimed
+from fusion.io.outputs import atomic, claimed, taken
 from fusion.model.network import Network
 from registry import FusionError, load_plugin
 
@@ -59,9 +59,8 @@ def export(
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise FusionError(f"--out names a file that ends in .onnx, which {out} is not.")
     if out.exists() and not overwrite:
-        raise FusionError(f"{out} exists. Choose another --out, or add --overwrite.")
-    for plugin in plugins:
-        load_plugin(plugin)
+        raise taken(out)
+    load_plugin(*plugins)
     run = open_run(run)
     if run.recipe.model.classical or not run.record.task.is_tiled:
         raise FusionError(

@@ -12,7 +12,7 @@ import numpy as np
 from fusion.inference.engine import Engine, Reach
 from fusion.inference.run import Record
 from fusion.io.locations import reading_errors
-from fusion.store.parallel import cores, threads
+from fusion.io.parallel import cores, threads
 from registry import FusionError
 
 FORMAT_VERSION = 1

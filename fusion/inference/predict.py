@@ -10,14 +10,14 @@ from pydantic import BaseModel
 from fusion.inference.batches import find_boards
 from fusion.inference.board import Board, check_names
 from fusion.inference.predictor import Predictor, load
-from fusion.inference.results import taken, write_table
+from fusion.inference.results import write_table
 from fusion.inference.run import Run
 from fusion.io.console import note, progress
 from fusion.io.formats import files_of
 from fusion.io.locations import reading_errors, stamp_of
-from fusion.io.outputs import atomic, claimed, write_text
+from fusion.io.outputs import claimed, taken, write_text
+from fusion.io.parallel import one_ahead
 from fusion.store.journal import digest
-from fusion.store.parallel import one_ahead
 from registry import FusionError
 
 RECEIPT = "prediction.json"
@@ -178,5 +178,4 @@ def _write_summary(done: Predictions, run: str, is_single: bool) -> None:
             receipts[name] = earlier
     rows = [{"board": name, **row} for name, own in receipts.items() for row in own.summary]
     if rows:
-        with atomic(done.out / SUMMARY) as partial:
-            write_table(partial, list(rows[0]), (row.values() for row in rows))
+        write_table(done.out / SUMMARY, list(rows[0]), (row.values() for row in rows))

@@ -83,8 +83,7 @@ def load(
 ) -> Predictor:
     """Load a run folder or an exported .onnx file. `options` are the fields of `Options`."""
     wanted = Options(**options)
-    for plugin in plugins:
-        load_plugin(plugin)
+    load_plugin(*plugins)
     if not isinstance(run, Run) and Path(run).suffix.lower() == ".onnx" and not Path(run).is_dir():
         from fusion.inference.onnx_engine import open_export
 

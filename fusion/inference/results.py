@@ -1,6 +1,5 @@
 """What every task's result offers, and how one is put into a folder whole or not at all."""
 
-import csv
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import imagecodecs
 import numpy as np
 
-from fusion.io.spreadsheets import as_text
+from fusion.io.outputs import require_folder, taken, write_text
+from fusion.io.spreadsheets import csv_text
 from registry import FusionError
 
 if TYPE_CHECKING:
@@ -76,13 +76,8 @@ class Result:
 
     @classmethod
     def found_in(cls, folder: Path) -> list[Path]:
-        if folder.exists() and not folder.is_dir():
-            raise FusionError(f"{folder} is a file. Give --out a folder.")
+        require_folder(folder)
         return [path for pattern in cls.files for path in sorted(folder.glob(pattern))]
-
-
-def taken(path: Path) -> FusionError:
-    return FusionError(f"{path} holds another result. Choose another --out, or add --overwrite.")
 
 
 def write_png(path: Path, pixels: np.ndarray) -> None:
@@ -90,7 +85,4 @@ def write_png(path: Path, pixels: np.ndarray) -> None:
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        table = csv.writer(file)
-        table.writerow(columns)
-        table.writerows(map(as_text, row) for row in rows)
+    write_text(path, csv_text(columns, rows))

@@ -1,6 +1,6 @@
 """A run folder: its record, its weights, and the network that they make. See docs/runs.md."""
 
-import json
+import csv
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, create_model
 
-from fusion.io.documents import validated
+from fusion.io.documents import read_versioned
 from fusion.recipe.schema import Recipe
 from fusion.store.preparation import Preparation
 from fusion.tasks.catalogue import TASKS
@@ -117,6 +117,11 @@ class Run:
         except (FileNotFoundError, ValueError):
             return None
 
+    def history(self) -> list[dict[str, float]]:
+        """A row for each validation."""
+        with (self.folder / HISTORY).open(newline="") as file:
+            return [{key: float(row[key]) for key in row} for row in csv.DictReader(file)]
+
     def labeller(self, accelerator: str = "auto") -> "Labeller | ClassicalLabeller":
         from fusion.inference.restoring import edited_plugins, read_weights, restore
 
@@ -135,13 +140,4 @@ def open_run(folder: str | Path | Run) -> Run:
     path = Path(folder) / RECORD
     if not path.is_file():
         raise FusionError(f"{folder} is not a run: it has no {RECORD}. `fusion train` makes one.")
-    try:
-        content = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise FusionError(f"{path} is damaged ({error}). Copy the run again.") from None
-    if isinstance(content, dict) and content.get("format_version") not in (None, FORMAT_VERSION):
-        raise FusionError(
-            f"{folder} has run format {content['format_version']}, and this release reads "
-            f"{FORMAT_VERSION}. Upgrade pcb-fusion."
-        )
-    return Run(Path(folder), validated(Record, content, str(path)))
+    return Run(Path(folder), read_versioned(Record, path, FORMAT_VERSION, "Copy the run again."))

@@ -16,8 +16,8 @@ from fusion.inference.results import Options, Result, Row, write_png, write_tabl
 from fusion.inference.run import Record
 from fusion.io.envi import write_envi
 from fusion.io.labels import background_of
+from fusion.io.parallel import in_parallel
 from fusion.io.raster import strips as cut
-from fusion.store.parallel import in_parallel
 from fusion.tasks.decisions import most_likely, softmax
 from fusion.tasks.task import Strip
 from registry import UNLABELLED

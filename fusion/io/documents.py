@@ -1,4 +1,4 @@
-"""The one YAML reader, for datasets, recipes and studies, and the check of what it read."""
+"""Read the YAML that users write and the JSON that runs keep, and check it against a model."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, from_json
 
 from registry import FusionError, unknown
 
@@ -132,6 +132,20 @@ def _check_key(event: Any, parent: _Collection, source: str) -> None:
             line = event.start_mark.line + 1  # type: ignore[union-attr]
             raise FusionError(f"{source}, line {line}: {event.value!r} is given twice. Keep one.")
         parent.keys.add(event.value)
+
+
+def read_versioned(model: type[Model], path: Path, version: int, remedy: str) -> Model:
+    """A JSON file that this program wrote. `remedy` is what to do if it is damaged."""
+    try:
+        content = from_json(path.read_bytes())
+    except ValueError as error:
+        raise FusionError(f"{path} is damaged ({error}). {remedy}") from None
+    if isinstance(content, dict) and content.get("format_version", version) != version:
+        raise FusionError(
+            f"{path} has format {content['format_version']}, and this release reads {version}. "
+            "Upgrade pcb-fusion."
+        )
+    return validated(model, content, str(path))
 
 
 def validated(model: type[Model], data: object, source: str) -> Model:

@@ -9,13 +9,10 @@ import numpy as np
 
 from fusion.io.arrays import from_array
 from fusion.io.calibration import References, check_fit, read_references, reference_files
-from fusion.io.envi import write_envi
 from fusion.io.formats import read_raw
 from fusion.io.locations import Location
 from fusion.io.raw import RawCube, Reading
 from registry import FusionError
-
-__all__ = ["Raster", "Reading", "array_raster", "open_raster", "strips", "write_envi"]
 
 CACHED_VALUES = 1 << 18
 """A strip of this many values stays in the processor's cache from one step to the next."""

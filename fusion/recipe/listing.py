@@ -23,8 +23,7 @@ class Entry(BaseModel):
 
 def list(*, plugins: Sequence[str | Path] = ()) -> dict[str, builtins.list[Entry]]:
     """Entries by kind: encoder, fusion, decoder, model, loss, augmentation, recipe and study."""
-    for plugin in plugins:
-        load_plugin(plugin)
+    load_plugin(*plugins)
     found = {kind: [*map(_plugin, each.all().values())] for kind, each in CATALOGUES.items()}
     for kind, folder in (("recipe", "recipes"), ("study", "studies")):
         found[kind] = [_document(name, path) for name, path in built_in(folder).items()]

@@ -1,11 +1,9 @@
 """A table as CSV, Markdown or LaTeX. Users' names stay text in each."""
 
-import csv
-import io
 import re
 from dataclasses import dataclass
 
-from fusion.io.spreadsheets import as_text
+from fusion.io.spreadsheets import csv_text
 from fusion.report.summary import Spread
 
 Cell = str | int | float | Spread | None
@@ -56,9 +54,8 @@ class Table:
 
 
 def as_csv(table: Table) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in table.flat())
-    return text.getvalue()
+    header, *rows = table.flat()
+    return csv_text(header, rows)
 
 
 def as_markdown(table: Table) -> str:

@@ -18,7 +18,7 @@ from fusion.data.selection import Selection
 from fusion.io.outputs import atomic, write_json
 from fusion.report.manifest import CACHE
 from fusion.report.results import Results, RunResult, VariantResult
-from fusion.store.reader import Store
+from fusion.store.reader import Store, open_store
 from fusion.tasks.task import Learner
 from fusion.training.pictures import board_picture
 from registry import FusionError
@@ -154,7 +154,7 @@ def _store_of(results: Results, data: str | Path | Store | None) -> Store:
     manifest = results.manifest
     if data is None and not Path(manifest.store).is_file():
         raise FusionError(f"The store is no longer at {manifest.store}. Name it with --data.")
-    store = data if isinstance(data, Store) else Store(data or manifest.store)
+    store = open_store(data or manifest.store)
     if store.fingerprint != manifest.fingerprint:
         raise FusionError(f"{store.path} does not hold the data that this study was run on.")
     return store

@@ -1,13 +1,13 @@
 """study.json: which runs make up a study. It is all that a report needs to find them."""
 
-import json
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, model_validator
 
 from fusion.inference.run import Run, open_run
-from fusion.io.documents import validated
+from fusion.io.documents import read_versioned
+from fusion.io.outputs import require_folder
 from fusion.recipe.schema import Names, Section
 from registry import FusionError
 
@@ -74,25 +74,13 @@ def read_manifest(folder: Path) -> Manifest:
         raise FusionError(
             f"{folder} is not a study: it has no {MANIFEST}. `fusion ablate` makes one."
         )
-    try:
-        content = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise FusionError(
-            f"{path} is damaged ({error}). Repeat `fusion ablate` with --overwrite, which keeps "
-            "the finished runs."
-        ) from None
-    if isinstance(content, dict) and content.get("format_version") not in (None, FORMAT_VERSION):
-        raise FusionError(
-            f"{folder} has study format {content['format_version']}, and this release reads "
-            f"{FORMAT_VERSION}. Upgrade pcb-fusion."
-        )
-    return validated(Manifest, content, str(path))
+    remedy = "Repeat `fusion ablate` with --overwrite, which keeps the finished runs."
+    return read_versioned(Manifest, path, FORMAT_VERSION, remedy)
 
 
 def earlier_manifest(folder: Path, new: Manifest, overwrite: bool) -> Manifest | None:
     """An earlier form of this study, if the folder has one. Refuses to replace anything else."""
-    if folder.is_file():
-        raise FusionError(f"{folder} is a file. --out names a folder.")
+    require_folder(folder)
     if not (folder / MANIFEST).exists():
         for name in (RUNS, LOGS, CACHE, REPORT, RESULTS, SUMMARY, TABLES, FIGURES):
             if (folder / name).exists():

@@ -1,6 +1,5 @@
 """report.html: one file that needs nothing else."""
 
-import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion.inference.run import HISTORY, Run
+from fusion.inference.run import Run
 from fusion.report import plots, tables
 from fusion.report.formats import FORMATS, Table
 from fusion.report.gallery import Gallery
@@ -108,8 +107,7 @@ def _histories(
     results: Results, variants: Sequence[VariantSummary], column: str
 ) -> dict[str, list[np.ndarray]]:
     def curve(run: Run) -> np.ndarray:
-        with (run.folder / HISTORY).open(newline="") as file:
-            rows = [(row["step"], row[column]) for row in csv.DictReader(file) if column in row]
+        rows = [(row["step"], row[column]) for row in run.history() if column in row]
         return np.array(rows, float).reshape(-1, 2) + np.array([run.record.inherited_steps, 0])
 
     return {

@@ -24,8 +24,7 @@ def report(
 
     The store and plug-ins are needed only for pictures that have not been drawn before.
     """
-    for plugin in plugins:
-        load_plugin(plugin)
+    load_plugin(*plugins)
     return write_report(Path(study), data)[1]
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from fusion.align.warp import Warp, WarpMaker, edge_to_edge
 from fusion.io.console import note
 from fusion.io.locations import Location
+from fusion.io.parallel import in_parallel
 from fusion.io.raster import Raster, open_raster
 from fusion.store.bands import with_bands
 from fusion.store.layers import MENDABLE, Layer
 from fusion.store.pairing import lie_together, read_alignment, resolution_ratio, search
-from fusion.store.parallel import in_parallel
 from fusion.store.preparation import Preparation, Treatment
 from fusion.store.sampling import is_on_scale, level_of, sample_pixels
 from fusion.store.scene import Window

@@ -7,6 +7,7 @@ import numpy as np
 
 from fusion.align.warp import edge_to_edge, warp_labels
 from fusion.io.labels import read_labels
+from fusion.io.parallel import in_parallel
 from fusion.io.raster import Raster, Reading, open_raster, strips
 from fusion.store.container import is_store
 from fusion.store.contents import make_manifest
@@ -21,7 +22,6 @@ from fusion.store.files import FileScene
 from fusion.store.journal import Journal
 from fusion.store.layers import Layer
 from fusion.store.manifest import Manifest
-from fusion.store.parallel import in_parallel
 from fusion.store.plan import Plan, make_plan
 from fusion.store.reader import Store
 from fusion.store.scene import Scene

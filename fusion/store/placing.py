@@ -8,11 +8,11 @@ import numpy as np
 
 from fusion.align.result import Alignment
 from fusion.align.warp import edge_to_edge
+from fusion.io.parallel import in_parallel
 from fusion.store.alignment_page import Pair, overlay_path, save_overlay
 from fusion.store.journal import Journal, digest
 from fusion.store.manifest import Placement
 from fusion.store.pairing import nearest_scale, resolution_ratio, search
-from fusion.store.parallel import in_parallel
 from fusion.store.plan import Plan
 from fusion.store.preparation import Treatment
 from fusion.store.survey import Surveyed

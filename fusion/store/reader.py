@@ -229,6 +229,10 @@ class Store:
             )
 
 
+def open_store(data: str | Path | Store) -> Store:
+    return data if isinstance(data, Store) else Store(data)
+
+
 def _chosen(kind: str, name: str | None, names: tuple[str, ...]) -> str:
     if name is not None and name not in names:
         raise unknown(kind, name, names)

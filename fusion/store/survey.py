@@ -13,11 +13,11 @@ from fusion.io.calibration import reference_files
 from fusion.io.formats import files_of
 from fusion.io.labels import read_board_mask, read_labels
 from fusion.io.locations import Location, stamp_of
+from fusion.io.parallel import in_parallel
 from fusion.io.raster import Raster, open_raster
 from fusion.io.raw import BandAxis
 from fusion.store.dataset import Board, Capture, Dataset
 from fusion.store.journal import Journal, digest, digest_array
-from fusion.store.parallel import in_parallel
 from fusion.store.preparation import Bands, Record
 from fusion.store.sampling import level_of, sample_pixels, suits_float16
 from registry import UNLABELLED, FusionError

@@ -13,12 +13,12 @@ import numpy as np
 
 from fusion.io.locations import in_units
 from fusion.io.outputs import write_json
+from fusion.io.parallel import cores, in_parallel, threads
 from fusion.io.raster import ALL, strips
 from fusion.store.container import Container, lay_out
 from fusion.store.contents import Contents, Piece, size_of
 from fusion.store.journal import Journal, digest
 from fusion.store.layers import Layer
-from fusion.store.parallel import cores, in_parallel, threads
 from registry import FusionError
 
 STRIP_VALUES = 1 << 21

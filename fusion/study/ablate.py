@@ -12,7 +12,7 @@ from fusion.report.manifest import Entry, Manifest, earlier_manifest, failure_of
 from fusion.report.report import start_report, write_report
 from fusion.report.summary import Summary
 from fusion.report.tracking import track_summary
-from fusion.store.reader import Store
+from fusion.store.reader import Store, open_store
 from fusion.study.controls import with_controls
 from fusion.study.jobs import Job, distinct, jobs_of
 from fusion.study.loading import load_study
@@ -62,9 +62,8 @@ def ablate(
     """
     if jobs is not None and jobs < 1:
         raise FusionError(f"--jobs is {jobs}. It must be 1 or more.")
-    for plugin in plugins:
-        load_plugin(plugin)
-    store, folder = data if isinstance(data, Store) else Store(data), Path(out).absolute()
+    load_plugin(*plugins)
+    store, folder = open_store(data), Path(out).absolute()
     config, settings = load_study(study, overrides)
     group = f"{config.name}-{folder.name}"
     tracking = tracking_for(wandb, folder, wandb_checkpoints, group)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion.data.view import View
+from fusion.data.view import View, mirrored
 from fusion.store.scene import Window
 
 RIDGE = 1e-5
@@ -40,10 +40,8 @@ class Place:
         for span, shift, side in zip(
             (self.rows, self.columns), (down, right), source.shape, strict=True
         ):
-            index = (np.arange(span.start * scale, span.stop * scale) - shift * scale) % (
-                2 * side * scale
-            )
-            index = np.minimum(index, 2 * side * scale - 1 - index)
+            index = np.arange(span.start * scale, span.stop * scale) - shift * scale
+            index = mirrored(index, side * scale)
             spans.append(slice(int(index.min()) // scale, int(index.max()) // scale + 1))
             picks.append(index - spans[-1].start * scale)
         return source.read(*spans).values[self.modality][picks[0][:, None], picks[1]]

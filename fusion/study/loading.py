@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fusion.io.documents import read_yaml, validated
-from fusion.recipe.loading import Overrides, locate, parse_overrides
-from fusion.recipe.loading import leaves as leaves
+from fusion.recipe.loading import Overrides, leaves, locate, parse_overrides
 from fusion.recipe.schema import Recipe
 from fusion.study.schema import Study
 from registry import FusionError, unknown

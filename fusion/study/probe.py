@@ -14,7 +14,6 @@ from fusion.store.reader import Store
 from fusion.study import disturbances
 from fusion.study.disturbances import Disturbance, Disturbed
 from fusion.training.evaluate import selection_for
-from fusion.training.plan import refuse_leak
 from fusion.training.scoring import score_boards
 from registry import Modality, load_plugin
 
@@ -34,13 +33,10 @@ def probe(
     plugins: Sequence[str | Path] = (),
 ) -> Probes:
     """Score a run with each input spoilt in turn, and write RUN/probes.json."""
-    for plugin in plugins:
-        load_plugin(plugin)
+    load_plugin(*plugins)
     run = open_run(run)
-    labeller, selection = run.labeller(), selection_for(run, data)
+    labeller, selection = run.labeller(), selection_for(run, data, split)
     boards = selection.boards(split)
-    if split == "test":
-        refuse_leak(run, selection, split)
 
     def score(modality: str, disturb: Disturbance) -> float:
         (scores,) = score_boards(

@@ -68,8 +68,7 @@ class Plugins:
         return cls(loaded_files(), pickled)
 
     def load(self, job: Job) -> None:
-        for file in self.files:
-            load_plugin(file)
+        load_plugin(*self.files)
         for (kind, name), content in self.pickled.items():
             factory = cloudpickle.loads(content)
             if name not in CATALOGUES[kind].all():

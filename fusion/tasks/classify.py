@@ -11,6 +11,7 @@ from fusion.data.view import View
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
+from fusion.tasks.decisions import softmax
 from fusion.tasks.painting import boxes_for_wandb, colour_of, outlined
 from fusion.tasks.scores import (
     ClassifyScores,
@@ -136,7 +137,7 @@ class Classify(Task[Boxes, ClassifyScores]):
         self, logits: np.ndarray, turns: Sequence[Mapping[str, np.ndarray]]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Labels and scores from the (turns, parts, k) logits of the turned patches."""
-        shares = softmax(logits.mean(0))
+        shares = softmax(logits.mean(0), -1)
         return shares.argmax(1), shares.max(1)
 
     def compare(self, predicted: Boxes, truth: Boxes) -> Any:
@@ -181,8 +182,3 @@ class Classify(Task[Boxes, ClassifyScores]):
         self, answer: Boxes, shape: tuple[int, int], size: tuple[int, int]
     ) -> tuple[str, dict[str, Any]]:
         return "boxes", boxes_for_wandb(answer, shape, self.classes)
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    odds = np.exp(logits - logits.max(-1, keepdims=True))
-    return odds / odds.sum(-1, keepdims=True)

@@ -16,8 +16,8 @@ def most_likely(logits: np.ndarray, valid: np.ndarray) -> np.ndarray:
     return labels
 
 
-def softmax(logits: np.ndarray) -> np.ndarray:
-    shares = logits - logits.max(0)
+def softmax(logits: np.ndarray, axis: int = 0) -> np.ndarray:
+    shares = logits - logits.max(axis, keepdims=True)
     np.exp(shares, out=shares)
-    shares /= shares.sum(0)
+    shares /= shares.sum(axis, keepdims=True)
     return shares

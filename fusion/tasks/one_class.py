@@ -12,7 +12,8 @@ import numpy as np
 from fusion.data.parts import TURNS
 from fusion.data.selection import Selection
 from fusion.io.boxes import Boxes
-from fusion.tasks.classify import TRAINING_REPEATS, Classify, softmax
+from fusion.tasks.classify import TRAINING_REPEATS, Classify
+from fusion.tasks.decisions import softmax
 from fusion.tasks.scores import ClassifyScores, classify_scores, confusion_matrix
 from registry import FusionError
 
@@ -63,7 +64,7 @@ class OneClass(Classify):
         """Turns that give the same picture all count as right, or a blank would be strangest."""
         pixels = np.stack([np.hstack([v.reshape(len(v), -1) for v in t.values()]) for t in turns])
         same = np.stack([(pixels == own).all(2).T for own in pixels])
-        strangeness = (softmax(logits) * ~same).sum(2).mean(0)
+        strangeness = (softmax(logits, -1) * ~same).sum(2).mean(0)
         return (strangeness >= self.chosen.get("threshold", np.inf)).astype(np.int64), strangeness
 
     def compare(self, predicted: Boxes, truth: Boxes) -> tuple[Any, np.ndarray]:

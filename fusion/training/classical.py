@@ -36,7 +36,7 @@ def fit_classical(
     row = {"step": 1, "seconds": round(time.perf_counter() - started, 2)}
 
     start_run(folder, record, keep_checkpoint=False)
-    with atomic(folder / ESTIMATOR) as partial:
+    with atomic(folder / ESTIMATOR, durable=True) as partial:
         partial.write_bytes(content)
     outcome = Outcome(
         steps=1,

@@ -10,7 +10,7 @@ from fusion.inference.run import METRICS, SCORES, Evaluation, Run, evaluation_of
 from fusion.io.outputs import write_text
 from fusion.recipe.binding import bind
 from fusion.recipe.loading import changed
-from fusion.store.reader import Store
+from fusion.store.reader import Store, open_store
 from fusion.training.plan import refuse_leak
 from fusion.training.scoring import score_boards
 from registry import FusionError, load_plugin
@@ -26,15 +26,12 @@ def evaluate(
     plugins: Sequence[str | Path] = (),
 ) -> Evaluation:
     """Score a run and write RUN/metrics.json. Without `data`, on the store it was trained on."""
-    for plugin in plugins:
-        load_plugin(plugin)
+    load_plugin(*plugins)
     run = open_run(run)
     labeller = run.labeller()
-    selection = selection_for(run, data)
+    selection = selection_for(run, data, split)
     store, boards = selection.store, selection.boards(split)
     own_store = store.fingerprint == run.record.source.fingerprint
-    if split == "test":
-        refuse_leak(run, selection, split)
 
     main = selection.labels_drawn_on
     comparable = labeller.task.is_tiled and all(store.aligned(board) for board in boards)
@@ -59,12 +56,19 @@ def evaluate(
     return evaluation
 
 
-def selection_for(run: Run, data: str | Path | Store | None = None) -> Selection:
+def selection_for(run: Run, data: str | Path | Store | None, split: str) -> Selection:
     """A store as the run's recipe sees it, once it is sure that the run can be scored there."""
+    selection = _selection(run, data)
+    if split == "test":
+        refuse_leak(run, selection)
+    return selection
+
+
+def _selection(run: Run, data: str | Path | Store | None) -> Selection:
     source = run.record.source
     if data is None and not Path(source.path).is_file():
         raise FusionError(f"The run's store is no longer at {source.path}. Name it with --data.")
-    store = data if isinstance(data, Store) else Store(data or source.path)
+    store = open_store(data or source.path)
     if store.fingerprint == source.fingerprint:
         return Selection(store, run.recipe.data)
     if data is None:

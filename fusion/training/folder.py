@@ -1,6 +1,5 @@
 """Write a run folder so that a kill at any moment leaves it resumable or whole."""
 
-import csv
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,7 +20,8 @@ from fusion.inference.run import (
     Run,
     open_run,
 )
-from fusion.io.outputs import atomic, write_text
+from fusion.io.outputs import atomic, require_folder, write_text
+from fusion.io.spreadsheets import csv_text
 from registry import FusionError
 
 CHECKPOINT = "resume.ckpt"
@@ -30,8 +30,7 @@ CONFIG = "config.yaml"
 
 def same_run_in(folder: Path, record: Record, overwrite: bool) -> Run | None:
     """The run in the folder if it is this one, finished or not. Refuses to replace anything."""
-    if folder.is_file():
-        raise FusionError(f"{folder} is a file. --out names a folder.")
+    require_folder(folder)
     if not (folder / RECORD).exists():
         if folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir()):
             raise FusionError(f"{folder} holds files that are no run. Choose another --out.")
@@ -74,17 +73,14 @@ def finish_run(
     weights: Mapping[str, Tensor],
     history: Sequence[Mapping[str, float]],
 ) -> None:
-    with atomic(folder / WEIGHTS) as partial:
+    with atomic(folder / WEIGHTS, durable=True) as partial:
         # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
         partial.write_bytes(
             save({key: value.contiguous().clone() for key, value in weights.items()})
         )
-    with atomic(folder / HISTORY) as partial, partial.open("w", newline="") as file:
-        table = csv.DictWriter(file, list(history[0]))
-        table.writeheader()
-        table.writerows(history)
+    write_text(folder / HISTORY, csv_text(history[0], (row.values() for row in history)))
     finished = record.model_copy(update={"outcome": outcome})
-    write_text(folder / RECORD, finished.model_dump_json(indent=1))
+    write_text(folder / RECORD, finished.model_dump_json(indent=1), durable=True)
     (folder / CHECKPOINT).unlink(missing_ok=True)
 
 

@@ -59,8 +59,7 @@ def _work(
     os.environ.pop("SLURM_NTASKS", None)
     torch.set_num_threads(threads)
     try:
-        for plugin in plugins:
-            load_plugin(plugin)
+        load_plugin(*plugins)
         fit(set_up(plan), folder)
     except FusionError as error:
         complaints.put(str(error))

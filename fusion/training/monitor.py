@@ -73,8 +73,8 @@ class Monitor(Callback):
         due = trainer.strategy.broadcast(time.perf_counter() - self.saved > SAVE_SECONDS)
         if due and not (last or trainer.should_stop):
             # Every process must make the call, and only the first one writes.
-            target = atomic if trainer.is_global_zero else nullcontext
-            with target(self.checkpoint) as path:
+            writes = trainer.is_global_zero
+            with atomic(self.checkpoint) if writes else nullcontext(self.checkpoint) as path:
                 trainer.save_checkpoint(path)
             self.saved = time.perf_counter()
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from fusion.align.overlay import display
+from fusion.align.picture import display
 from fusion.data.selection import Selection
 from fusion.io.raster import array_raster
 from registry.contract import PICTURE_CHANNELS

@@ -50,7 +50,7 @@ def plan_run(recipe: Recipe, store: Store) -> Plan:
     parents = parents_of(recipe)
     seen = selection.fingerprints("train", "val")
     for parent in parents:
-        refuse_leak(parent, selection, "test")
+        refuse_leak(parent, selection)
         seen.update(parent.record.seen)
 
     plugins = {f"{p.kind}/{p.name}": p.fingerprint for p, _ in plugins_of(recipe)}
@@ -89,13 +89,13 @@ def parents_of(recipe: Recipe) -> list[Run]:
     return [open_run(folder) for folder in (*fine_tuned, *recipe.train.warm_start)]
 
 
-def refuse_leak(run: Run, selection: Selection, split: str) -> None:
+def refuse_leak(run: Run, selection: Selection) -> None:
     seen, store = set(run.record.seen), selection.store
-    leaked = [b for b in selection.splits[split] if store.board_fingerprint(b) in seen]
+    leaked = [b for b in selection.splits["test"] if store.board_fingerprint(b) in seen]
     if leaked:
         raise FusionError(
             f"{run.folder} was trained or validated on {', '.join(leaked)}, which are "
-            f"{split} boards here. Use the same split for both."
+            "test boards here. Use the same split for both."
         )
 
 

@@ -1,6 +1,5 @@
 """Log to Weights & Biases. Nothing here prompts, and nothing here can cost a run."""
 
-import csv
 import json
 import logging
 import os
@@ -13,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from fusion.inference.run import HISTORY, Record, Run
+from fusion.inference.run import Record, Run
 from fusion.io.console import note
 from fusion.io.outputs import write_json
 from fusion.store.reader import Store
@@ -183,9 +182,8 @@ class RunSession(Session):
     def finish(self, run: Run, store: Store) -> None:
         def send(logger: Any) -> None:
             # Rows from before a resume, or from the processes of a distributed run.
-            with (run.folder / HISTORY).open(newline="") as file:
-                for row in csv.DictReader(file):
-                    self._log_row(logger, {key: float(value) for key, value in row.items()})
+            for row in run.history():
+                self._log_row(logger, row)
             log_results(logger, run, store)
             if self.tracking.checkpoints:
                 upload_run(logger, run)

@@ -8,7 +8,7 @@ from fusion.io.console import note
 from fusion.io.outputs import claimed
 from fusion.recipe.loading import Overrides, load_recipe
 from fusion.recipe.schema import Recipe
-from fusion.store.reader import Store
+from fusion.store.reader import Store, open_store
 from fusion.training.evaluate import evaluate
 from fusion.training.folder import same_run_in, start_run
 from fusion.training.plan import Plan, plan_run
@@ -28,9 +28,8 @@ def train(
     wandb_checkpoints: bool = False,
 ) -> Run:
     """Train a recipe and score it. Repeating the call resumes the run, or just returns it."""
-    for plugin in plugins:
-        load_plugin(plugin)
-    store = data if isinstance(data, Store) else Store(data)
+    load_plugin(*plugins)
+    store = open_store(data)
     folder = Path(out)
     tracking = tracking_for(wandb, folder, wandb_checkpoints)
     plan = plan_run(load_recipe(recipe, overrides), store)

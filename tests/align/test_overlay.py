@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from fusion.align.geometry import translation
-from fusion.align.overlay import display, overlay
+from fusion.align.overlay import overlay
+from fusion.align.picture import display
 from fusion.align.result import Alignment
 from fusion.io.raster import array_raster
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fusion.inference.batches import find_boards
-from fusion.io.raster import write_envi
+from fusion.io.envi import write_envi
 from registry import FusionError
 
 

@@ -10,7 +10,7 @@ from fusion.data.view import View
 from fusion.inference.folding import folded
 from fusion.inference.probing import measure_reach, pointwise_output
 from fusion.inference.tiling import Strip, Tiling
-from fusion.io.raster import write_envi
+from fusion.io.envi import write_envi
 from fusion.model.hardware import Hardware
 from fusion.recipe.schema import PredictConfig
 from fusion.store.reader import StoredScene

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from fusion.inference.half_layer import HalfLayer
-from fusion.io.raster import open_raster, write_envi
+from fusion.io.envi import write_envi
+from fusion.io.raster import open_raster
 from fusion.store.layers import Layer
 
 

@@ -9,7 +9,8 @@ from PIL import Image
 from sklearn.metrics import confusion_matrix, jaccard_score
 
 import fusion
-from fusion.io.raster import open_raster, write_envi
+from fusion.io.envi import write_envi
+from fusion.io.raster import open_raster
 from registry import FusionError
 
 

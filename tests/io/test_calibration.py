@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import spectral
 
-from fusion.io.raster import Reading, open_raster, write_envi
+from fusion.io.envi import write_envi
+from fusion.io.raster import Reading, open_raster
 from registry import FusionError
 
 

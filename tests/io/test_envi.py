@@ -4,8 +4,9 @@ import spectral
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fusion.io.envi import write_envi
 from fusion.io.envi_header import parse_header
-from fusion.io.raster import Reading, open_raster, write_envi
+from fusion.io.raster import Reading, open_raster
 from registry import FusionError
 
 CLEAN = (

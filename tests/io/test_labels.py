@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from fusion.io.envi import write_envi
 from fusion.io.labels import Coding, read_board_mask, read_labels
-from fusion.io.raster import write_envi
 from registry import FusionError
 
 LABELS = np.random.default_rng(0).integers(0, 3, (9, 11), np.uint8)

@@ -3,7 +3,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from fusion.io.raster import write_envi
+from fusion.io.envi import write_envi
 from fusion.store.prepare import prepare
 from fusion.store.reader import Store
 

@@ -4,7 +4,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from fusion.io.raster import write_envi
+from fusion.io.envi import write_envi
 from registry import FusionError
 
 IDS = ("a", "b", "c", "d", "e")

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from fusion.io.raster import write_envi
+from fusion.io.envi import write_envi
 from fusion.store.files import open_scene
 from fusion.store.preparation import Preparation
 from registry import FusionError

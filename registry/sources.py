@@ -2,11 +2,10 @@
 
 import hashlib
 import inspect
-import marshal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 
@@ -14,7 +13,7 @@ def fingerprint(factory: Callable[..., Any]) -> str:
     """Hash the defining file and the neighbouring files that it imports, however indirectly."""
     module = sys.modules.get(factory.__module__)
     if module is None or _file(module) is None:
-        parts = _compiled(factory)
+        parts = list(_typed(factory, factory.__module__, set()))
     else:
         parts = sorted(path.read_bytes() for path in _neighbours(module))
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
@@ -56,11 +55,53 @@ def _is_below(path: Path, module: ModuleType, home: Path) -> bool:
     )
 
 
-def _compiled(factory: Callable[..., Any]) -> list[bytes]:
-    """Code typed into a notebook has no file, so its byte code stands in."""
-    members = vars(factory).values() if inspect.isclass(factory) else [factory]
-    return [
-        marshal.dumps(member.__code__) + repr(member.__defaults__).encode()
-        for member in members
-        if inspect.isfunction(member)
-    ]
+def _typed(value: Any, home: str, seen: set[int]) -> Iterator[bytes]:
+    """A notebook has no file, so byte code stands in, with all that it uses from other cells."""
+    if isinstance(value, str | bytes | int | float | None):
+        yield repr(value).encode()
+    elif inspect.ismodule(value) or getattr(value, "__module__", home) != home:
+        yield from _imported(value)
+    elif id(value) not in seen:
+        seen.add(id(value))
+        for part in _parts(value):
+            yield from _typed(part, home, seen)
+
+
+def _parts(value: Any) -> list[Any]:
+    """Line numbers and cell names are left out, since they change with every kernel."""
+    if inspect.isclass(value):
+        members = vars(value).items()
+        return [*value.__bases__, *(own for name, own in members if name != "__firstlineno__")]
+    if inspect.isfunction(value):
+        used = [value.__globals__.get(name) for name in _names(value.__code__)]
+        enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, *used, *enclosed]
+    if isinstance(value, CodeType):
+        return [value.co_code, *value.co_names, *value.co_consts]
+    if isinstance(value, property | staticmethod | classmethod):
+        return [value.fget if isinstance(value, property) else value.__func__]
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if hasattr(value, "tobytes"):
+        return [value.tobytes()]
+    return (
+        [*value] if isinstance(value, list | tuple) else [*getattr(value, "__dict__", {}).values()]
+    )
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (own for own in code.co_consts if isinstance(own, CodeType))
+    return [*code.co_names, *(name for own in inner for name in _names(own))]
+
+
+def _imported(value: Any) -> Iterator[bytes]:
+    """A tensor counts by its values, and a module from the working folder by its files."""
+    if not inspect.isclass(value) and hasattr(value, "__array__"):
+        yield repr(value.tolist()).encode()
+    module = value if inspect.ismodule(value) else sys.modules.get(value.__module__)
+    path = module and _file(sys.modules.get(module.__name__.partition(".")[0], module))
+    is_local = path and Path.cwd() in (path.parent, path.parent.parent)
+    if module and is_local and not module.__name__.startswith("registry"):
+        yield from sorted(file.read_bytes() for file in _neighbours(module))

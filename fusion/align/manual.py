@@ -8,6 +8,7 @@ from fusion.align.geometry import project
 from fusion.align.result import Alignment
 from registry import FusionError
 
+MAX_SCALE, MAX_STRETCH = 200, 50
 MAX_MISFIT = 3.0
 """How far, in pixels of the coarser picture, a point may lie from where the others put it."""
 
@@ -23,7 +24,8 @@ def from_matrix(matrix: ArrayLike) -> Alignment:
         )
     if homography[2, 2] == 0 or _is_flat(homography / homography[2, 2]):
         raise FusionError(
-            "The matrix flattens the picture to a line or a point. Check its numbers."
+            f"The matrix flattens the picture, or scales it over {MAX_SCALE} times. "
+            "Check its numbers."
         )
     return Alignment(homography / homography[2, 2], ok=True, score=1.0, reason="given as a matrix")
 
@@ -96,4 +98,4 @@ def _numbers(values: ArrayLike, what: str) -> np.ndarray:
 def _is_flat(homography: np.ndarray) -> bool:
     linear = homography[:2, :2] - np.outer(homography[:2, 2], homography[2, :2])
     longest, shortest = np.linalg.svd(linear, compute_uv=False)
-    return shortest <= longest / 1000
+    return not 1 / MAX_SCALE <= shortest <= longest <= MAX_SCALE or longest > MAX_STRETCH * shortest

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from registry import FusionError
+
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
@@ -18,6 +20,16 @@ class Alignment:
     ok: bool
     score: float
     reason: str = ""
+    widths: tuple[int, int] | None = None
+    """Of the moving picture and the frame that it was measured on, if known."""
+
+    def check_fits(self, moving: tuple[int, ...], frame: tuple[int, ...], name: str) -> None:
+        """A camera's lines may vary between scans, but another width means other pixels."""
+        if self.widths not in (None, (moving[1], frame[1])):
+            raise FusionError(
+                f"The alignment for {name} was measured on pictures {self.widths} pixels wide, "
+                f"but these are {(moving[1], frame[1])}. Leave it out, or run `fusion align` again."
+            )
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -26,4 +38,5 @@ class Alignment:
             "ok": self.ok,
             "score": self.score,
             "reason": self.reason,
+            "widths": self.widths and [*self.widths],
         }

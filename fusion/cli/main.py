@@ -23,6 +23,8 @@ from fusion.cli.report import report
 from fusion.cli.train import train
 from registry import FusionError
 
+STOPPED: dict[object, str] = {130: "Ctrl-C", 143: "SIGTERM"}
+
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
@@ -62,14 +64,25 @@ def _options(
     """RGB + hyperspectral fusion: from camera files to an answer on whether fusion helps."""
 
 
+def _skip_last_sweep() -> None:
+    if "triton" not in sys.modules:  # It would report each of its objects as a leak.
+        gc.freeze()
+
+
 def main() -> None:
     # PyTorch's import makes a million objects. Sweeping them then, and at the exit, costs 0.6 s.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_sweep)
     try:
         app()
+    except SystemExit as stop:
+        if stop.code in STOPPED:
+            typer.echo(f"Stopped by {STOPPED[stop.code]}. Repeat the command to go on.", err=True)
+        raise
     except FusionError as error:
         sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: This machine's memory ran out.")
     except OSError as error:
         place = f": {error.filename}" if error.filename else ""
         sys.exit(f"Error: {error.strerror or error}{place}")

@@ -11,9 +11,9 @@ from fusion.inference.detection import Detection
 from fusion.inference.engine import Engine
 from fusion.inference.results import Options
 from fusion.inference.run import Record
-from fusion.io.annotations import MAX_BYTES, Annotation, read_yolo
+from fusion.io.annotations import Annotation, read_yolo
 from fusion.io.boxes import Boxes
-from fusion.io.locations import reading_errors
+from fusion.io.locations import read_text
 from fusion.tasks.classify import Classify
 from registry import UNLABELLED, FusionError
 
@@ -53,10 +53,8 @@ def _read_boxes(given: str | Path | np.ndarray) -> Annotation:
     path = Path(given)
     if path.suffix.lower() == ".txt":
         return read_yolo(path, UNLABELLED)
-    with reading_errors(path), path.open("rb") as file:
-        content = file.read(MAX_BYTES)
     try:
-        entries = TypeAdapter(list[_Entry]).validate_json(content.decode("utf-8-sig", "replace"))
+        entries = TypeAdapter(list[_Entry]).validate_json(read_text(path))
     except ValidationError:
         raise FusionError(
             f'{path} is not a list of {{"box": [x1, y1, x2, y2]}}, as a detector\'s boxes.json is. '

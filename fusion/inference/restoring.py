@@ -1,7 +1,6 @@
 """Rebuild a trained network from its run folder, with no download and no code from the folder."""
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -42,12 +41,8 @@ def restore(run: Run, accelerator: str = "auto") -> Labeller:
 
 
 def read_weights(run: Run) -> dict[str, Tensor]:
-    try:
-        return load_file(run.folder / WEIGHTS)
-    except (SafetensorError, OSError) as error:
-        raise FusionError(
-            f"{run.folder / WEIGHTS} is missing or cut short ({error}). Copy the run again."
-        ) from None
+    run.check_weights()
+    return load_file(run.folder / WEIGHTS)
 
 
 @torch.no_grad()

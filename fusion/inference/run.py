@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, create_model
+from safetensors import SafetensorError, safe_open
 
 from fusion.io.documents import read_versioned
 from fusion.recipe.schema import Recipe
@@ -116,6 +117,16 @@ class Run:
             )
         except (FileNotFoundError, ValueError):
             return None
+
+    def check_weights(self) -> None:
+        """Reads only their header, which knows the file's length."""
+        try:
+            safe_open(self.folder / WEIGHTS, "numpy")
+        except (SafetensorError, OSError) as error:
+            raise FusionError(
+                f"{self.folder / WEIGHTS} is missing or cut short ({error}). Copy the run again, "
+                "or train it again with --overwrite."
+            ) from None
 
     def history(self) -> list[dict[str, float]]:
         """A row for each validation."""

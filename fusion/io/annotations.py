@@ -9,10 +9,9 @@ import numpy as np
 
 from fusion.io.boxes import Boxes
 from fusion.io.console import note
-from fusion.io.locations import Location, reading_errors, size_of
+from fusion.io.locations import Location, read_small, read_text, reading_errors
 from registry import FusionError
 
-MAX_BYTES = 20_000_000
 SHARES = (1, 1)
 """The shape of a picture whose coordinates run from 0 to 1."""
 OVERSHOOT = 0.5
@@ -106,7 +105,7 @@ class VocFile:
 def read_voc(path: Location) -> VocFile:
     """VOC counts pixels from 1 and includes the last, so only the minima move."""
     with reading_errors(path):
-        root = ElementTree.fromstring(_content(path))
+        root = ElementTree.fromstring(read_small(path))
     if root.tag != "annotation":
         raise FusionError(f"{path} is not a Pascal VOC file: it does not begin with <annotation>.")
 
@@ -128,14 +127,7 @@ def read_voc(path: Location) -> VocFile:
 
 
 def read_lines(path: Location) -> list[str]:
-    with reading_errors(path):
-        return [line.strip() for line in _content(path).decode("utf-8-sig").splitlines()]
-
-
-def _content(path: Location) -> bytes:
-    if size_of(path) > MAX_BYTES:
-        raise FusionError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for such a file.")
-    return path.read_bytes()
+    return [line.strip() for line in read_text(path).splitlines()]
 
 
 def _numbers(path: Location) -> Iterator[tuple[str, list[float]]]:

@@ -18,6 +18,20 @@ class References:
 
     dark: np.ndarray
     span: np.ndarray
+    exposure: tuple[float, ...] = ()
+    """That at which white reaches `span`, if its header says."""
+
+    def for_scan(self, cube: RawCube) -> "References":
+        """White as it would be at the scan's exposure, since counts above dark grow with time."""
+        if not cube.exposure or len(cube.exposure) != len(self.exposure):
+            return self
+        ratios = np.divide(cube.exposure, self.exposure)
+        if not np.allclose(ratios, ratios[0], 1e-3):
+            raise FusionError(
+                f"{cube.name} has the exposures {cube.exposure}, and its white reference "
+                f"{self.exposure}. Record a reference with the scan's settings."
+            )
+        return References(self.dark, self.span * np.float32(ratios[0]), cube.exposure)
 
     @cached_property
     def gain(self) -> np.ndarray:
@@ -72,16 +86,26 @@ def _beside(header: Location, prefix: str) -> Location | None:
 def read_references(
     cube: RawCube, white: Location | None, dark: Location | None, reading: Reading
 ) -> References:
-    level = _mean_line(dark, cube, reading) if dark else np.zeros(cube.values.shape[1:])
-    if white:
-        span = _mean_line(white, cube, reading) - level
-    else:
+    def opened(path: Location) -> RawCube:
+        raw = read_raw(path, reading, cube.values.shape[2])
+        check_fit(raw.values.shape[1:], cube, f"The reference {path}")
+        return raw
+
+    level = _mean_line(opened(dark)) if dark else np.zeros(cube.values.shape[1:])
+    if not white:
         span = np.full_like(level, reading.divide_by or cube.divisor)
+        return References(level.astype(np.float32), span.astype(np.float32))
+
+    # Specim records a second dark reference when white has an exposure of its own.
+    own_dark = folder_of(white) / white.name.replace("WHITEREF_", "WHITEDARKREF_")
+    has_own_dark = own_dark.name != white.name and own_dark.is_file()
+    bright = opened(white)
+    span = _mean_line(bright) - (_mean_line(opened(own_dark)) if has_own_dark else level)
     if (span > 0).mean() < 0.25:
         raise FusionError(
             f"The white reference {white} is no brighter than the dark one. Are the two swapped?"
         )
-    return References(level.astype(np.float32), span.astype(np.float32))
+    return References(level.astype(np.float32), span.astype(np.float32), bright.exposure)
 
 
 def check_fit(shape: tuple[int, ...], cube: RawCube, reference: str) -> None:
@@ -94,9 +118,7 @@ def check_fit(shape: tuple[int, ...], cube: RawCube, reference: str) -> None:
         )
 
 
-def _mean_line(path: Location, cube: RawCube, reading: Reading) -> np.ndarray:
-    raw = read_raw(path, reading, cube.values.shape[2])
-    check_fit(raw.values.shape[1:], cube, f"The reference {path}")
+def _mean_line(raw: RawCube) -> np.ndarray:
     total, count = np.zeros((2, *raw.values.shape[1:]))
     for line in raw.values:
         usable = np.isfinite(line) & (line != raw.no_data if raw.no_data else True)

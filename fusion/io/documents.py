@@ -10,9 +10,11 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails, from_json
 
+from fusion.io.locations import read_small
 from registry import FusionError, unknown
 
 MAX_BYTES = 4_000_000
+MAX_RECORD_BYTES = 200 * 10**6
 MAX_DEPTH = 32
 MAX_VALUES = 1_000_000
 
@@ -137,7 +139,7 @@ def _check_key(event: Any, parent: _Collection, source: str) -> None:
 def read_versioned(model: type[Model], path: Path, version: int, remedy: str) -> Model:
     """A JSON file that this program wrote. `remedy` is what to do if it is damaged."""
     try:
-        content = from_json(path.read_bytes())
+        content = from_json(read_small(path, MAX_RECORD_BYTES))
     except ValueError as error:
         raise FusionError(f"{path} is damaged ({error}). {remedy}") from None
     if isinstance(content, dict) and content.get("format_version", version) != version:

@@ -79,6 +79,7 @@ def read_envi(header_path: Location, data: Location) -> RawCube:
         divisor=header.divisor,
         no_data=header.no_data,
         bad_bands=header.bad_bands,
+        exposure=header.exposure,
     )
 
 

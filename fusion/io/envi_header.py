@@ -16,6 +16,8 @@ DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 1
 AXES = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}
 """For each interleave, the order in the file of (lines, samples, bands)."""
 
+_EXPOSURES = ("tint", "tint1", "tint2", "shutter", "exposure", "exposure time", "integration time")
+
 
 @dataclass(frozen=True)
 class Header:
@@ -27,6 +29,7 @@ class Header:
     divisor: float
     no_data: float | None
     bad_bands: tuple[int, ...]
+    exposure: tuple[float, ...]
 
 
 def read_header(path: Location) -> Header:
@@ -67,6 +70,7 @@ def parse_header(content: bytes, name: str) -> Header:
         divisor=divisor or 1.0,
         no_data=fields.number("data ignore value"),
         bad_bands=() if good is None else tuple(np.flatnonzero(good == 0).tolist()),
+        exposure=_exposure(fields),
     )
 
 
@@ -157,6 +161,12 @@ def _dtype(fields: _Fields) -> np.dtype:
     if order > 1:
         raise FusionError(f"{fields.name} has byte order = {order}. It must be 0 or 1.")
     return np.dtype("<>"[order] + DATA_TYPES[code])
+
+
+def _exposure(fields: _Fields) -> tuple[float, ...]:
+    """One time for each sensor, in the camera's own unit. A word such as `auto` is no time."""
+    found = (re.match(r"\d{1,9}(\.\d+)?", fields.text(key)) for key in _EXPOSURES)
+    return tuple(float(match[0]) for match in found if match and float(match[0]))
 
 
 def _interleave(fields: _Fields, bands: int) -> str:

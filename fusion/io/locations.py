@@ -20,16 +20,20 @@ from registry import FusionError
 Location = Path | zipfile.Path
 
 MAX_ARCHIVE_ENTRIES = 500_000
+_BYTES_AN_ENTRY = 200
 MAX_UNPACKED_BYTES = 64 * 10**9
+MAX_TEXT_BYTES = 20 * 10**6
 MAX_BYTES_IN_MEMORY = 256 * 10**6
 
 
 def open_archive(path: Path) -> zipfile.Path:
-    with reading_errors(path):
-        archive = zipfile.ZipFile(path)
-    if len(archive.filelist) > MAX_ARCHIVE_ENTRIES:
-        raise FusionError(f"{path} has over {MAX_ARCHIVE_ENTRIES:,} entries, which is the limit.")
-    return zipfile.Path(archive)
+    with reading_errors(path), path.open("rb") as file:
+        # ZipFile has no public way to tell its entries' number before it has built them all.
+        end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+        count, list_bytes = end[4:6] if end else (0, 0)
+        if max(count, list_bytes // _BYTES_AN_ENTRY) > MAX_ARCHIVE_ENTRIES:
+            raise FusionError(f"{path} has over {MAX_ARCHIVE_ENTRIES:,} entries, the limit.")
+        return zipfile.Path(zipfile.ZipFile(path))
 
 
 def is_hidden(name: str) -> bool:
@@ -68,6 +72,18 @@ def size_of(file: Location) -> int:
     if isinstance(file, Path):
         return file.stat().st_size
     return file.root.getinfo(file.at).file_size
+
+
+def read_small(file: Location, limit: int = MAX_TEXT_BYTES) -> bytes:
+    with reading_errors(file):
+        if size_of(file) > limit:
+            raise FusionError(f"{file} is over {in_units(limit)}, the limit for text.")
+        return file.read_bytes()
+
+
+def read_text(file: Location) -> str:
+    with reading_errors(file):
+        return read_small(file).decode("utf-8-sig")
 
 
 def stamp_of(file: Location) -> str:
@@ -124,7 +140,7 @@ def reading_errors(file: Location) -> Iterator[None]:
     """Name the file in whatever a decoder raises: each has exceptions of its own for damage."""
     try:
         yield
-    except FusionError:
+    except (FusionError, MemoryError):
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:

@@ -133,6 +133,7 @@ def open_raster(
     elif references:
         check_fit(references.dark.shape, raw, "The reference that was used in training")
 
+    references = references and references.for_scan(raw)
     kept = _kept_bands(raw, reading, references)
     wavelengths = raw.wavelengths or reading.wavelengths
     return Raster(

@@ -23,6 +23,7 @@ class RawCube:
     divisor: float = 1.0
     no_data: float | None = None
     bad_bands: tuple[int, ...] = ()
+    exposure: tuple[float, ...] = ()
     is_picture: bool = False
     transparent: np.ndarray | None = None
     palette_indices: np.ndarray | None = None

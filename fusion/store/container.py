@@ -29,12 +29,12 @@ class Slot:
 
 
 def is_store(path: Path) -> bool:
-    """Whether an intact HDF5 file claims to be a store, of whatever version."""
+    """Whether an HDF5 file claims to be a store, of whatever version, or is too short to say."""
     try:
         with h5py.File(path, "r") as file:
             return str(file.attrs.get("format")) == FORMAT
-    except OSError:
-        return False
+    except OSError as error:
+        return path.is_file() and ("truncated" in str(error) or not path.stat().st_size)
 
 
 def lay_out(
@@ -115,8 +115,9 @@ class Container:
         return np.ndarray(dataset.shape, dataset.dtype, self._bytes, offset)
 
     def _foreign(self) -> FusionError:
+        state = "is not a store" if self.path.stat().st_size else "is empty, and not a store"
         return FusionError(
-            f"{self.path} is not a store. `fusion prepare SOURCE --out STORE.h5` makes one."
+            f"{self.path} {state}. `fusion prepare SOURCE --out STORE.h5` makes one."
         )
 
     def _damaged(self, cause: object) -> FusionError:

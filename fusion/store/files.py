@@ -180,7 +180,9 @@ def _place(
     treatment, base = preparation.modalities[name], preparation.modalities[anchor]
     on_frame = anchor == preparation.frame
     if on_frame and (known := inputs.get(f"{name}.alignment")) is not None:
-        return read_alignment(Path(str(known))).homography
+        alignment = read_alignment(Path(str(known)))
+        alignment.check_fits(moving.shape, fixed.shape, moving.name)
+        return alignment.homography
 
     is_registered = treatment.registered and (on_frame or base.registered)
     if is_registered and (not treatment.is_checked or lie_together(moving, fixed)):

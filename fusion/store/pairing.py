@@ -1,14 +1,17 @@
 """Place one modality on another, in the same way for a store and for new files."""
 
-import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
+from pydantic import BaseModel
+from pydantic_core import from_json
 
 from fusion.align.geometry import centre, jacobian
 from fusion.align.manual import from_matrix
 from fusion.align.result import Alignment
-from fusion.io.locations import Location, reading_errors
+from fusion.io.documents import validated
+from fusion.io.locations import Location, read_text, reading_errors
 from fusion.io.raster import Raster
 from registry import FusionError
 
@@ -18,6 +21,12 @@ SLACK = 5
 STRAY_SHARE = 0.1
 DEFECT_SHARE = 0.005
 """This much of a picture may always differ, since on a bare one the defects outweigh the edges."""
+
+
+class _Saved(BaseModel):
+    homography: list[list[float]]
+    ok: bool = True
+    widths: tuple[int, int] | None = None
 
 
 def search(moving: Raster, frame: Raster, rig: object = None) -> Alignment:
@@ -43,12 +52,10 @@ def lie_together(template: Raster, tested: Raster) -> bool:
 def read_alignment(path: Location) -> Alignment:
     """The alignment.json that `fusion align` writes."""
     with reading_errors(path):
-        saved = json.loads(path.read_bytes())
-    if not isinstance(saved, dict) or "homography" not in saved:
-        raise FusionError(f"{path} has no `homography`. Give the alignment.json of `fusion align`.")
-    if not saved.get("ok", True):
+        saved = validated(_Saved, from_json(read_text(path)), f"{path}, as an alignment.json")
+    if not saved.ok:
         raise FusionError(f"{path} records an alignment that failed. Give one that succeeded.")
-    return from_matrix(saved["homography"])
+    return replace(from_matrix(saved.homography), widths=saved.widths)
 
 
 def resolution_ratio(homography: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

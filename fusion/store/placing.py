@@ -48,7 +48,9 @@ class Placer:
     def _place(self, name: str, rig: list | None, found: Surveyed) -> Pair:
         board, frame = found.board, self.plan.dataset.frame
         given = board.alignments.get(name)
-        if given is None and self.plan.treatments[name].registered:
+        if given:
+            given.check_fits(found.captures[name].shape, found.captures[frame].shape, board.id)
+        elif self.plan.treatments[name].registered:
             homography = edge_to_edge(found.captures[name].shape, found.captures[frame].shape)
             placement = Placement.of(Alignment(homography, True, 1.0, "marked as registered"))
             return Pair(board.id, name, placement, key="registered", overlay=None)

@@ -44,16 +44,17 @@ class SharedReferences(Record):
 
     samples: int
     data: str
+    exposure: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, references: References) -> "SharedReferences":
         both = np.stack([references.dark, references.span]).astype("<f4")
-        return cls(samples=both.shape[1], data=base64.b64encode(both.tobytes()).decode())
+        data = base64.b64encode(both.tobytes()).decode()
+        return cls(samples=both.shape[1], data=data, exposure=references.exposure)
 
     def unpacked(self) -> References:
-        return References(
-            *np.frombuffer(base64.b64decode(self.data), "<f4").reshape(2, self.samples, -1)
-        )
+        dark, span = np.frombuffer(base64.b64decode(self.data), "<f4").reshape(2, self.samples, -1)
+        return References(dark, span, self.exposure)
 
 
 class Treatment(Record):

@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import time
 import uuid
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from fusion.io.locations import in_units
-from fusion.io.outputs import write_json
+from fusion.io.outputs import force_to_disk, write_json
 from fusion.io.parallel import cores, in_parallel, threads
 from fusion.io.raster import ALL, strips
 from fusion.store.container import Container, lay_out
@@ -60,6 +62,7 @@ def write_store(
             journal.add(done(piece.path))
 
         in_parallel(fill, waiting, "Writing the store")
+    force_to_disk(path)
 
 
 def _layout(path: Path, contents: Contents, journal: Journal) -> dict:
@@ -67,9 +70,12 @@ def _layout(path: Path, contents: Contents, journal: Journal) -> dict:
     keys = {piece.path: piece.key for piece in contents.pieces}
     wanted = digest(contents.manifest, keys)
     saved = path.with_suffix(".json")
-    if path.exists() and saved.exists():
+    booted = time.time() - time.monotonic()
+    with suppress(FileNotFoundError, ValueError, KeyError):
         layout = json.loads(saved.read_bytes())
-        if layout["contents"] == wanted and layout["size"] == path.stat().st_size:
+        # After a power cut, pieces that the journal calls written may never have reached the disk.
+        is_same_boot = abs(layout["booted"] - booted) < 10
+        if is_same_boot and (layout["contents"], layout["size"]) == (wanted, path.stat().st_size):
             return layout
 
     saved.unlink(missing_ok=True)
@@ -83,8 +89,13 @@ def _layout(path: Path, contents: Contents, journal: Journal) -> dict:
     }
     slots = {f"{p.path}/{name}": slot for p in contents.pieces for name, slot in p.slots.items()}
     offsets = lay_out(path, documents, slots, contents.links)
-    size = path.stat().st_size
-    layout = {"id": uuid.uuid4().hex, "contents": wanted, "size": size, "offsets": offsets}
+    layout = {
+        "id": uuid.uuid4().hex,
+        "booted": booted,
+        "contents": wanted,
+        "size": path.stat().st_size,
+        "offsets": offsets,
+    }
     write_json(saved, layout)
     return layout
 

@@ -1,5 +1,6 @@
 """`fusion ablate`: a study and a store in; runs, statistics and a report out."""
 
+import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -8,7 +9,14 @@ from pathlib import Path
 from fusion.io.console import note
 from fusion.io.outputs import claimed
 from fusion.recipe.loading import Overrides
-from fusion.report.manifest import Entry, Manifest, earlier_manifest, failure_of, finished_run
+from fusion.report.manifest import (
+    REPORT,
+    Entry,
+    Manifest,
+    earlier_manifest,
+    failure_of,
+    finished_run,
+)
 from fusion.report.report import start_report, write_report
 from fusion.report.summary import Summary
 from fusion.report.tracking import track_summary
@@ -40,6 +48,13 @@ class Ablation:
     runs: list[PlannedRun]
     summary: Summary | None
     """None after a dry run."""
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the report."""
+        if self.summary is None:
+            return None
+        page = html.escape((self.folder / REPORT).read_text("utf-8"))
+        return f'<iframe srcdoc="{page}" style="width: 100%; height: 800px; border: 0"></iframe>'
 
 
 def ablate(

@@ -51,7 +51,13 @@ class Job:
     @property
     def done(self) -> bool:
         run = finished_run(self.study_folder, self.entry)
-        return run is not None and not (self.probed and read_probes(run) is None)
+        if run is None or (self.probed and read_probes(run) is None):
+            return False
+        try:
+            run.check_weights()
+        except FusionError:
+            return False
+        return True
 
 
 def jobs_of(study: Study, variants: Sequence[Variant], store: Store, folder: Path) -> list[Job]:

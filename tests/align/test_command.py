@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import fusion
 from fusion.simulate.dataset import write_dataset
+from fusion.store.files import open_scene
+from registry import FusionError
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +50,21 @@ def test_another_result_is_replaced_only_on_request(command, boards, tmp_path):
 
     assert command("align", *pair(boards, 2), "--out", tmp_path, "--overwrite")[0] == 0
     assert (tmp_path / "alignment.json").read_text() != first
+
+
+def test_a_saved_alignment_is_refused_for_a_photo_of_another_size(boards, tmp_path):
+    photo, cube = pair(boards, 1)
+    fusion.align(photo, cube, tmp_path)
+    preparation = fusion.Store(fusion.prepare(boards, tmp_path / "x.h5").path).preparation
+    inputs = {"rgb": photo, "hsi": cube, "rgb.alignment": tmp_path / "alignment.json"}
+    assert open_scene(inputs, preparation).shape == (48, 64)
+
+    Image.open(photo).reduce(2).save(tmp_path / "half.png")
+    with pytest.raises(FusionError, match="pixels wide"):
+        open_scene(inputs | {"rgb": tmp_path / "half.png"}, preparation)
+
+
+def test_a_failed_alignment_is_not_applied(boards):
+    blank = np.zeros((60, 80, 3), np.uint8)
+    with pytest.raises(FusionError, match="blank"):
+        fusion.warp(blank, fusion.align(blank, pair(boards, 1)[1]), (48, 64))

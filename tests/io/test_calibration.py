@@ -4,6 +4,7 @@ import spectral
 
 from fusion.io.envi import write_envi
 from fusion.io.raster import Reading, open_raster
+from fusion.store.preparation import SharedReferences
 from registry import FusionError
 
 
@@ -78,3 +79,30 @@ def test_a_real_specim_scan(real_data):
     files = (folder / f"capture/{prefix}scan.hdr" for prefix in ("", "WHITEREF_", "DARKREF_"))
     expected = reflectance(*(spectral.envi.open(str(file)).open_memmap() for file in files))
     np.testing.assert_allclose(open_raster(folder).read(), expected, atol=1e-6)
+
+
+def test_a_white_reference_of_another_exposure_is_scaled_to_the_scans(tmp_path):
+    truth = np.random.default_rng(0).uniform(0.05, 0.9, (5, 12, 8))
+
+    def record(prefix, reflectance, time):
+        counts = np.broadcast_to(100 + 3 * time + 2000 * time * reflectance, truth.shape)
+        path = tmp_path / f"{prefix}scan.hdr"
+        return write_envi(path, counts.round().astype(np.uint16), fields={"tint": time})
+
+    for prefix, reflectance, time in (("DARKREF_", 0, 20), ("WHITEREF_", 1, 4)):
+        record(prefix, reflectance, time)
+    record("WHITEDARKREF_", 0, 4)
+    raster = open_raster(record("", truth, 20))
+    np.testing.assert_allclose(raster.read(), truth, atol=1e-4)
+
+    travelled = SharedReferences.of(raster.references).unpacked()
+    shorter = open_raster(record("other/", truth, 10), references=travelled)
+    np.testing.assert_allclose(shorter.read(), truth, atol=2e-3)
+
+
+def test_exposures_that_no_one_factor_relates_are_refused(tmp_path, counts):
+    for prefix, values in counts.items():
+        times = {"tint1": 18, "tint2": 2 if prefix else 4}
+        write_envi(tmp_path / f"{prefix}scan.hdr", values, fields=times)
+    with pytest.raises(FusionError, match="exposures"):
+        open_raster(tmp_path)

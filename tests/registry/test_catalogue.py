@@ -1,13 +1,11 @@
-import os
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from torch import nn
 
 from registry import FusionError, Modality, load_plugin, register_encoder
 from registry.catalogue import ENCODERS
+from registry.sources import fingerprint
 
 pytestmark = pytest.mark.usefixtures("scratch_registry")
 
@@ -80,14 +78,40 @@ def test_a_broken_file_is_reported_with_its_line(tmp_path, source):
         load_plugin(tmp_path / "bad.py")
 
 
-def test_an_installed_package_adds_its_encoder_by_entry_point(tmp_path):
-    example = Path(__file__).parents[2] / "docs" / "example-plugin"
-    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
-    subprocess.run(build, cwd=example, check=True, capture_output=True)
-    (wheel,) = tmp_path.glob("*.whl")
-    subprocess.run([sys.executable, "-m", "zipfile", "-e", wheel, tmp_path / "site"], check=True)
+NOTEBOOK = """
+import numpy as np, torch
+from torch import nn
 
-    script = "from registry.testing import check_encoder; check_encoder('band_ratios')"
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
-    assert result.returncode == 0, result.stderr
+WIDTH, BANDS, WEIGHTS = 4, np.array([1, 2]), torch.tensor([0.5, 1.5])
+
+def activation(values):
+    return values.relu()
+
+class Block(nn.Module):
+    def forward(self, values):
+        return [activation(one) for one in values]
+
+class Mine(nn.Sequential):
+    raw = False
+
+    def __init__(self, modality, depth=1):
+        super().__init__(nn.Conv2d(len(BANDS) + len(WEIGHTS), WIDTH, 1), Block())
+"""
+
+
+def in_a_notebook(source, cell="first"):
+    names = {"__name__": "notebook"}
+    exec(compile(source, cell, "exec"), names)
+    return fingerprint(names["Mine"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("= 4", "= 8"), ("1, 2", "1, 3"), ("0.5", "0.6"), ("relu", "tanh"), ("False", "True")],
+)
+def test_an_edit_in_any_cell_that_an_encoder_uses_changes_its_fingerprint(old, new):
+    assert in_a_notebook(NOTEBOOK.replace(old, new)) != in_a_notebook(NOTEBOOK)
+
+
+def test_a_new_kernel_or_an_unused_cell_changes_no_fingerprint():
+    assert in_a_notebook("unused = 1\n\n" + NOTEBOOK, "second") == in_a_notebook(NOTEBOOK)

@@ -43,3 +43,14 @@ def test_given_splits_are_kept(tmp_path):
 def test_photos_and_masks_are_not_taken_for_two_classes(tmp_path):
     with pytest.raises(FusionError, match=r"write a dataset\.yaml"):
         prepared(write(tmp_path / "boards", "Images/1.png", "masks/1.png"))
+
+
+def test_a_name_that_begins_with_its_board_keeps_that_on_one_side_of_the_split(tmp_path):
+    files = [
+        f"{c}/b{board}_{c}{n}.png" for c in ("led", "ic") for board in range(6) for n in (1, 2)
+    ]
+    store = prepared(write(tmp_path / "parts", *files))
+
+    sides = [{board[:2] for board in boards} for boards in store.split().values()]
+    assert all(sides)
+    assert sum(map(len, sides)) == 6

@@ -1,5 +1,6 @@
 """A folder for each class, whose pictures each show one part."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from fusion.io.locations import is_hidden
 from fusion.store.dataset import Dataset
 from fusion.store.sources.pictures import Picture, picture_dataset, pictures_in
 
+LEAST_BOARDS = 3
 PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 PARTS |= dict.fromkeys(("val", "valid", "validation"), "val")
 NOT_CLASSES = {"annotation", "cube", "gt", "hsi", "image", "img", "label", "mask", "photo", "rgb"}
@@ -38,6 +40,8 @@ def read_class_folders(root: Path) -> Dataset | None:
     if not pictures:
         return None
     if not groups and pictures[0].part is None:
+        groups = _boards_by_name([picture.path for picture in pictures])
+    if not groups and pictures[0].part is None:
         note(
             f"{root} does not say which board each part is from, so parts of one board may fall on "
             "both sides of a split and flatter the scores. Arrange them as CLASS/BOARD/PICTURE."
@@ -49,6 +53,14 @@ def read_class_folders(root: Path) -> Dataset | None:
         for picture, board in zip(pictures, dataset.boards, strict=True)
     ]
     return replace(dataset, boards=tuple(boards))
+
+
+def _boards_by_name(paths: list[Path]) -> dict[Path, str]:
+    """`a17_3.png` is taken to be from board a17, if names of that kind recur between classes."""
+    boards = {path: re.split("[-_ ]", path.stem)[0] for path in paths}
+    names, places = {*boards.values()}, {(name, path.parent) for path, name in boards.items()}
+    is_telling = len(places) > len(names) >= LEAST_BOARDS and len(places) < len(paths)
+    return boards if is_telling else {}
 
 
 def _folders(parent: Path) -> list[Path]:

@@ -1,4 +1,5 @@
 from .align.command import align as align
+from .align.command import warp as warp
 from .demo import demo as demo
 from .features.command import features as features
 from .inference.export import export as export
@@ -6,6 +7,11 @@ from .inference.predict import predict as predict
 from .inference.predictor import load as load
 from .inference.run import Run as Run
 from .inference.run import open_run as open_run
+from .io.raster import open_raster as open_raster
+from .pieces import BoardDataset as BoardDataset
+from .pieces import CropDataset as CropDataset
+from .pieces import Scorer as Scorer
+from .pieces import build_model as build_model
 from .recipe.listing import list as list
 from .recipe.loading import load_recipe as load_recipe
 from .report.report import report as report

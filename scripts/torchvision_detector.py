@@ -26,9 +26,8 @@ from fusion.data.tensors import as_tensor
 from fusion.io.boxes import Boxes
 from fusion.model.hardware import choose_hardware
 from fusion.tasks.box_crops import BoxCrops
+from fusion.training.parts import augmentations_of
 from fusion.training.plan import plan_run
-from registry import Geometric
-from registry.catalogue import AUGMENTATIONS
 
 SETTINGS = {"train.crop": 256, "train.batch": 3, "train.steps": 1, "data.reductions": [1, 2]}
 RATE, PRETRAINED_RATE = 6e-4, 0.25
@@ -67,10 +66,8 @@ def detector(classes):
 
 
 def train(model, plan, seconds):
-    selection, config = plan.selection(), plan.recipe.train
-    steps = [AUGMENTATIONS[s.name].build(selection.modalities, s.options) for s in config.augment]
-    crops = PlainBoxes(selection, plan.recipe, [s for s in steps if isinstance(s, Geometric)], None)
-    augment = torch.nn.Sequential(*(s for s in steps if not isinstance(s, Geometric)))
+    geometry, augment = augmentations_of(plan)
+    crops = PlainBoxes(plan.selection(), plan.recipe, geometry, None)
     groups = [
         {"params": [p for n, p in model.named_parameters() if (".body." in n) == is_body]}
         for is_body in (True, False)

@@ -119,6 +119,7 @@ class ModelConfig(Section):
 
 class TrainConfig(Section):
     steps: PositiveInt | None = None
+    effort: float = Field(default=1, gt=0, le=1000)
     batch: int = Field(default=16, gt=0, le=4096)
     samples: int = Field(default=20_000, gt=0, le=2_000_000)
     crop: Side | None = 64

@@ -37,6 +37,8 @@ def same_run_in(folder: Path, record: Record, overwrite: bool) -> Run | None:
         return None
     try:
         found = open_run(folder)
+        if found.record.outcome:
+            found.check_weights()
     except FusionError:
         if overwrite:
             return None

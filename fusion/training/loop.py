@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from pickle import UnpicklingError
 
 import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
-from torch import nn
 
 from fusion.data.crops import Crops
 from fusion.inference.labeller import Labeller
@@ -23,12 +23,11 @@ from fusion.io.console import note, progress
 from fusion.model.hardware import Hardware, choose_hardware
 from fusion.training.feed import Feed
 from fusion.training.folder import CHECKPOINT, finish_run
-from fusion.training.inheritance import inherit
 from fusion.training.module import Trainee
 from fusion.training.monitor import HistoryRow, Monitor
+from fusion.training.parts import fitted_parts
 from fusion.training.plan import Plan
-from registry import FusionError, Geometric
-from registry.catalogue import AUGMENTATIONS
+from registry import FusionError
 
 
 @dataclass(frozen=True)
@@ -42,19 +41,9 @@ class Setup:
 
 
 def set_up(plan: Plan) -> Setup:
-    recipe, selection = plan.recipe, plan.selection()
-    config, task = recipe.train, plan.record.task
-    hardware = choose_hardware(config.accelerator, config.precision)
-
-    torch.manual_seed(recipe.seed)
-    network = task.network(selection.modalities)
-    steps = [AUGMENTATIONS[s.name].build(selection.modalities, s.options) for s in config.augment]
-    geometry = [step for step in steps if isinstance(step, Geometric)]
-    augment = nn.Sequential(*(step for step in steps if not isinstance(step, Geometric)))
-
-    crops = task.crops(selection, geometry, network.cell)
-    network.fit(crops.fitting_samples())
-    inherit(network, recipe, plan.record.classes)
+    recipe, task = plan.recipe, plan.record.task
+    hardware = choose_hardware(recipe.train.accelerator, recipe.train.precision)
+    network, crops, augment = fitted_parts(plan)
     trainee = Trainee(network, task.loss(crops.class_counts), augment, recipe)
     return Setup(plan, trainee, crops, Labeller(network, task, recipe.predict, hardware))
 
@@ -109,8 +98,11 @@ def _plain_endings() -> Iterator[None]:
             raise
         signal.signal(signal.SIGINT, on_interrupt)
         raise KeyboardInterrupt from None
-    except torch.OutOfMemoryError:
-        raise FusionError("The GPU ran out of memory. Lower train.batch or train.crop.") from None
+    except RuntimeError as error:
+        # On a CPU, PyTorch has no exception of its own for this.
+        if not isinstance(error, torch.OutOfMemoryError) and "allocate memory" not in str(error):
+            raise
+        raise FusionError("Training ran out of memory. Lower train.batch or train.crop.") from None
 
 
 def _trainer(plan: Plan, hardware: Hardware, monitor: Monitor) -> Trainer:
@@ -144,8 +136,8 @@ def _resumable(checkpoint: Path) -> Path | None:
         return None
     try:
         step = torch.load(checkpoint, "cpu", weights_only=True, mmap=True)["global_step"]
-    except (RuntimeError, OSError):
-        note(f"{checkpoint} is cut short, so training starts again from the first step.")
+    except (RuntimeError, OSError, UnpicklingError):
+        note(f"{checkpoint} is cut short or damaged, so training starts again from the first step.")
         return None
     note(f"Resuming from step {step}.")
     return checkpoint

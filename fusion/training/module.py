@@ -9,6 +9,7 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
 from fusion.data.crops import KeptBatch
+from fusion.inference.run import FORMAT_VERSION
 from fusion.model.chain import Chain
 from fusion.model.network import Network
 from fusion.recipe.schema import Recipe
@@ -53,6 +54,9 @@ class Trainee(LightningModule):
 
     def training_step(self, batch: Batch) -> Tensor:
         return self.loss(self.logits(batch.inputs), batch.labels)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["format_version"] = FORMAT_VERSION
 
     def configure_optimizers(self) -> Any:
         config = self.config

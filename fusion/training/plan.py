@@ -77,9 +77,9 @@ def plan_run(recipe: Recipe, store: Store) -> Plan:
 
 
 def automatic_steps(selection: Selection, task: Task) -> int:
-    """The task's usual number within limits, and four times that on a GPU."""
+    """The task's usual number within limits, times the effort, and four times that on a GPU."""
     low, high = STEP_LIMITS
-    steps = min(max(task.usual_steps(selection), low), high)
+    steps = max(min(max(task.usual_steps(selection), low), high) * task.recipe.train.effort, low)
     on_gpu = choose_hardware(task.recipe.train.accelerator).device.type == "cuda"
     return 50 * round(steps / 50) * (GPU_FACTOR if on_gpu else 1)
 

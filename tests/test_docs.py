@@ -1,0 +1,145 @@
+"""Run the commands and Python of the walk-through pages, on simulated boards and briefly."""
+
+import json
+import re
+import shlex
+import shutil
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pytest
+from PIL import Image
+
+import fusion
+from fusion.model import chain
+from fusion.simulate.dataset import write_dataset
+from fusion.simulate.pcb_vision import write_pcb_vision
+from fusion.training import plan
+from registry import catalogue
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    """Ten boards and two new ones, in the folders that the pages name."""
+    made, folder = (tmp_path_factory.mktemp(name) for name in ("made", "workspace"))
+    write_dataset(made, 12, size=(48, 64), bands=16)
+    names = [*(f"boards/{{}}/a{n}" for n in range(10, 20)), "new/{}/b01", "new/{}/b02"]
+    for number, name in enumerate(names, 1):
+        for old, new in (("rgb", "photos"), ("hsi", "cubes"), ("labels", "masks")):
+            for file in (made / old).glob(f"board{number:02}.*"):
+                target = folder / name.format(new)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                file.rename(target.with_suffix(file.suffix))
+    return folder
+
+
+@pytest.fixture
+def follow(workspace, command, monkeypatch, scratch_registry):
+    """Does what a page says. Gives the names that its Python left."""
+    monkeypatch.chdir(workspace)
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(plan, "automatic_steps", lambda *_: 2)
+    override = chain.pretrained_override
+    monkeypatch.setattr(chain, "pretrained_override", lambda plugin, _: override(plugin, False))
+
+    def run(page, extra=()):
+        names = {"__name__": "notebook"}
+        text = (ROOT / "docs" / page).read_text("utf-8")
+        for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.M | re.S):
+            if file := re.match(r"# (\S+\.(yaml|py|toml))\n", block):
+                Path(file[1]).parent.mkdir(exist_ok=True)
+                Path(file[1]).write_text(block)
+            elif language == "python":
+                exec(compile(block, page, "exec"), names)
+            elif language == "sh":
+                for program, *words in (shlex.split(line, True) for line in block.splitlines()):
+                    if program == "pip":
+                        install(words)
+                        continue
+                    status, _, errors = command(*words, *extra * (words[0] in ("train", "ablate")))
+                    assert (program, status) == ("fusion", 0), errors
+        return names
+
+    return run
+
+
+def install(words):
+    """Into the workspace and with no download, so that the environment stays as it is."""
+    options = ["--target", "site", "--no-deps", "--no-build-isolation", "--no-index", "--quiet"]
+    subprocess.run([sys.executable, "-m", "pip", *words, *options], check=True)
+    site.addsitedir(str(Path("site").resolve()))
+    catalogue._load_installed.cache_clear()
+
+
+@pytest.fixture
+def with_store(workspace):
+    text = (ROOT / "docs/start-data.md").read_text("utf-8")
+    (workspace / "boards/dataset.yaml").write_text(re.search("```yaml\n(.*?)```", text, re.S)[1])
+    fusion.prepare(workspace / "boards", workspace / "boards.h5")
+
+
+def test_from_files_to_a_report(follow):
+    summary = follow("start-data.md")["summary"]
+
+    assert [(c.baseline, c.boards) for c in summary.comparisons] == [("rgb", 10), ("hsi", 10)]
+    assert all(c.interval for c in summary.comparisons)
+    assert summary.question in Path("study/report.html").read_text("utf-8")
+    assert Path("boards.alignment/index.html").exists() and Image.open("spectra.png")
+
+
+def test_an_encoder_of_ones_own(follow, with_store):
+    study = follow("start-encoder.md")["study"]
+
+    assert {c.variant for c in study.summary.comparisons} == {"two_layers", "band_ratios"}
+    assert len(list(Path("encoders/runs").glob("band_ratios-*"))) == 3
+    assert all((run / "wandb.json").exists() for run in Path("encoders/runs").iterdir())
+    assert "&lt;h1&gt;" in study._repr_html_()
+
+
+def test_new_boards_exported_and_streaming(follow, with_store):
+    names = follow("start-predict.md")
+
+    assert set(pandas.read_csv("results/summary.csv").board) == {"b01", "b02"}
+    run, export = (np.array(Image.open(f"{out}/labels.png")) for out in ("results/b01", "exported"))
+    assert (run == export).mean() > 0.97
+    assert names["labels"].shape == run.shape
+
+
+def test_a_loop_of_ones_own(follow, with_store):
+    names = follow("own-loop.md")
+
+    assert 0 < names["scorer"].scores().miou < 1
+    stored = fusion.Store("boards.h5").homography("a17", "rgb")
+    assert names["alignment"].homography == pytest.approx(stored, abs=0.3)
+    assert names["photo"].shape == (96, 128, 3)
+
+
+def test_the_papers_tables_from_its_zip(follow, workspace, tmp_path):
+    archive = write_pcb_vision(tmp_path, [1, 2, 3, 4, 12, 18], bands=24, zipped=True)
+    shutil.copy(archive, workspace)
+    small = ["model.encoders.hsi.widths=[4,8]", "train.steps=1", "train.batch=1", "train.crop=24"]
+    only = ["only=[patches-unet]", "seeds=[0]", "probes=false"]
+    follow("pcb-vision.md", small + only)
+
+    for folder, labels in (("paper", "general"), ("paper-monoseg", "monoseg")):
+        (run,) = Path(folder, "runs").iterdir()
+        assert json.loads((run / "metrics.json").read_text())["label_set"] == labels
+        assert len(list(Path(folder, "tables").glob("paper-*.tex"))) == 1
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]

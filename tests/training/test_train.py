@@ -198,7 +198,10 @@ def test_two_processes_score_an_odd_number_of_boards_as_one_does(quick, tmp_path
     run = fusion.train("hsi", tmp_path / "boards.h5", tmp_path / "run", [*quick, "train.devices=2"])
     distributed = float((run.folder / "history.csv").read_text().split()[-1].split(",")[-1])
     # Validation runs the network unfolded, so the single process must too, for equal rounding.
-    labeller, selection = replace(run.labeller(), is_trained=False), selection_for(run, None, "test")
+    labeller, selection = (
+        replace(run.labeller(), is_trained=False),
+        selection_for(run, None, "test"),
+    )
     assert distributed == score_boards(labeller, selection, ids[4:7])[0].miou
 
 

@@ -7,20 +7,17 @@ DIR gets 12 GB of simulated boards and briefly trained runs, which a second call
 
 import argparse
 import json
-import os
 import shutil
-import subprocess
-import sys
 import time
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-import psutil
 import segmentation_models_pytorch as smp
 import spectral
 import torch
+from benchmark_commands import timed_command
 from paper_unet import PaperUNet
 from PIL import Image
 from sklearn.metrics import jaccard_score
@@ -136,20 +133,7 @@ def stream(predictor, cube):
 def cold_command(model, files, out):
     """The seconds of one whole command, and its peak of allocated memory in GB."""
     inputs = [f"{key}={path}" for key, path in files.items()]
-    command = [sys.executable, "-m", "fusion", "predict", model, *inputs, "--out", out]
-    # As after any installation, Python's compiled modules are kept from one command to the next.
-    settings = os.environ | {"PYTHONPYCACHEPREFIX": str(out.with_name("bytecode"))}
-    settings.pop("PYTHONDONTWRITEBYTECODE", None)
-    start, peak = time.perf_counter(), 0
-    with psutil.Popen(
-        [*command, "--overwrite"], stdout=subprocess.DEVNULL, env=settings
-    ) as process:
-        while process.poll() is None:
-            memory = process.memory_info()
-            peak = max(peak, memory.rss - memory.shared)
-            time.sleep(0.01)
-    assert process.returncode == 0
-    return time.perf_counter() - start, peak / 1e9
+    return timed_command(["predict", model, *inputs, "--out", out, "--overwrite"])
 
 
 @torch.inference_mode()

@@ -30,7 +30,7 @@ from fusion.training.parts import augmentations_of
 from fusion.training.plan import plan_run
 
 SETTINGS = {"train.crop": 256, "train.batch": 3, "train.steps": 1, "data.reductions": [1, 2]}
-RATE, PRETRAINED_RATE = 6e-4, 0.25
+PRETRAINED_RATE = 0.25
 MOST_BOXES = 500
 
 
@@ -65,7 +65,7 @@ def detector(classes):
     return model.to(memory_format=torch.channels_last)
 
 
-def train(model, plan, seconds):
+def train(model, plan, seconds, peak_rate):
     geometry, augment = augmentations_of(plan)
     crops = PlainBoxes(plan.selection(), plan.recipe, geometry, None)
     groups = [
@@ -76,7 +76,7 @@ def train(model, plan, seconds):
 
     step, start = 0, time.process_time()
     while (done := (time.process_time() - start) / seconds) < 1:
-        rate = RATE * min(done / 0.05, (1 + math.cos(math.pi * done)) / 2)
+        rate = peak_rate * min(done / 0.05, (1 + math.cos(math.pi * done)) / 2)
         optimiser.param_groups[0]["lr"] = rate * PRETRAINED_RATE
         optimiser.param_groups[1]["lr"] = rate
         inputs, padded = augment(crops[step].real())
@@ -109,6 +109,7 @@ def main():
     parser.add_argument("store")
     parser.add_argument("weights", type=Path)
     parser.add_argument("--seconds", type=float, default=180, help="Of processor time.")
+    parser.add_argument("--rate", type=float, default=6e-4)
     parser.add_argument("--split", default="test", help="Or `none`, to train only.")
     arguments = parser.parse_args()
 
@@ -117,7 +118,7 @@ def main():
     task, selection = plan.record.task, plan.selection()
     model = detector(len(task.classes))
     if not arguments.weights.exists():
-        train(model.train(), plan, arguments.seconds)
+        train(model.train(), plan, arguments.seconds, arguments.rate)
         torch.save(model.state_dict(), arguments.weights)
     model.load_state_dict(torch.load(arguments.weights, weights_only=True))
     if arguments.split == "none":

@@ -10,8 +10,9 @@ model:
   decoder: unet
   widths: null
 train:
-  batch: 16
-  crop: 128
+  effort: 6
+  batch: 28
+  crop: 96
   focus: 0.7
   loss: cross_entropy
   augment:
@@ -19,6 +20,8 @@ train:
     - {name: affine, degrees: 0, zoom: 1.15, stretch: 1.05, probability: 0.3}
     - misregister
     - rough_edges
+  # Boxes are often drawn a little to one side of their defects, which flips would average away.
+  plain_ending: 0.3
   optimiser: adamw
   rate: 4e-3
   weight_decay: 0.05

@@ -15,6 +15,7 @@ model:
   decoder: unet
   widths: [16, 32, 48, 96, 160]
 train:
+  effort: 3.5
   batch: 8
   crop: 160
   focus: 0.7

@@ -1,5 +1,6 @@
 """Class-aware training crops, cut from memory maps through one transform for all modalities."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -61,6 +62,9 @@ class Crops:
     margin = 0.0
     """The share of a crop's side, along each edge, that is kept clear of the chosen place."""
 
+    plain_from = math.inf
+    """From this batch on, no augmentation moves pixels."""
+
     can_be_resident = True
 
     def __init__(
@@ -104,7 +108,8 @@ class Crops:
 
     def places(self, step: int) -> list[Place]:
         random = np.random.default_rng([self.seed, step])
-        chosen = (self.place(random, self.geometry) for _ in range(self.batch))
+        geometry = self.geometry if step < self.plain_from else ()
+        chosen = (self.place(random, geometry) for _ in range(self.batch))
         return [Place(b, m, sources_of(m, self.shape, b.labels.shape)) for b, m in chosen]
 
     def batch_of(self, places: Sequence[Place], values: dict[str, Tensor]) -> KeptBatch:

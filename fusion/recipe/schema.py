@@ -126,6 +126,7 @@ class TrainConfig(Section):
     focus: float = Field(default=0.7, ge=0, le=1)
     loss: SomeSpecs = (Spec(name="cross_entropy"), Spec(name="dice"))
     augment: Specs = tuple(Spec(name=name) for name in ("flip", "affine", "colour", "illumination"))
+    plain_ending: float = Field(default=0.0, ge=0, le=1)
     modality_dropout: float = Field(default=0.0, ge=0, lt=1)
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     rate: PositiveFloat = 3e-3

@@ -25,6 +25,10 @@ def fitted_parts(plan: Plan) -> Parts:
     network = task.network(plan.record.modalities)
     geometry, augment = augmentations_of(plan)
     crops = task.crops(plan.selection(), geometry, network.cell)
+    train = plan.recipe.train
+    if train.plain_ending:
+        batches = (train.steps or 0) * train.devices * train.nodes
+        crops.plain_from = batches * (1 - train.plain_ending)
     network.fit(crops.fitting_samples())
     inherit(network, plan.recipe, plan.record.classes)
     return Parts(network, crops, augment)

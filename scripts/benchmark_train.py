@@ -4,18 +4,23 @@
 
 The U-Net is a plain float32 loop on batches that are already in memory. A recipe is timed through
 the real training loop, with its crops, augmentation and loss, and through the real tiled labeller.
-Both run in one process, on a GPU if there is one.
+A plain loop trains the same network in float32 on the same crops, from a DataLoader, and predicts a
+board that is already in memory. All run in one process, on a GPU if there is one.
 """
 
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 import torch
 from paper_unet import PaperUNet
+from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader
 
 import fusion
+from fusion.io.parallel import cores
 from fusion.model.hardware import choose_hardware
 from fusion.simulate.dataset import write_dataset
 from fusion.training.loop import fit, set_up
@@ -46,13 +51,38 @@ def unet_rates():
 
     def step():
         optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(network(patches), labels).backward()
+        cross_entropy(network(patches), labels).backward()
         optimiser.step()
 
     training = labels.numel() / seconds(step, 2)
     with torch.inference_mode():
         network.eval()
         return training, labels.numel() / seconds(lambda: network(patches).max(1).indices, 3)
+
+
+def plain_rates(name, overrides, store):
+    recipe, device = fusion.load_recipe(name, overrides), choose_hardware().device
+    network = fusion.build_model(recipe, store).to(device)
+    optimiser = torch.optim.AdamW(network.parameters())
+    workers = min(cores() - 1, 8)
+    crops = fusion.CropDataset(recipe, store)
+    batches = iter(DataLoader(crops, recipe.train.batch, num_workers=workers))
+
+    def logits_of(inputs):
+        return network({key: values.to(device) for key, values in inputs.items()})
+
+    def steps():
+        for inputs, labels in islice(batches, WARM_STEPS):
+            optimiser.zero_grad()
+            loss = cross_entropy(logits_of(inputs), labels.to(device), ignore_index=255)
+            loss.backward()
+            optimiser.step()
+
+    training = WARM_STEPS * recipe.train.batch * crops[0][1].numel() / seconds(steps, 2)
+    board, labels = next(iter(DataLoader(fusion.BoardDataset(recipe, store, "test"))))
+    with torch.inference_mode():
+        network.eval()
+        return training, labels.numel() / seconds(lambda: logits_of(board).argmax(1).cpu(), 10)
 
 
 def recipe_rates(name, overrides, store, folder):
@@ -83,16 +113,19 @@ def main():
         )
         store = fusion.Store(folder / "b.h5")
         rates = {name: recipe_rates(name, overrides, store, folder / name) for name in recipes}
+        plain = {name: plain_rates(name, overrides, store) for name in recipes}
     unet_training, unet_predicting = unet_rates()
 
     print("| model | training, px/s | × U-Net | prediction, px/s | × U-Net | waiting for data |")
     print("|---|--:|--:|--:|--:|--:|")
     print(f"| paper's U-Net | {unet_training:,.0f} | 1 | {unet_predicting:,.0f} | 1 | |")
-    for name, (training, predicting, waiting) in rates.items():
-        print(
-            f"| `{name}` | {training:,.0f} | {training / unet_training:.1f} "
-            f"| {predicting:,.0f} | {predicting / unet_predicting:.1f} | {waiting:.1%} |"
-        )
+    for name, (*ours, waiting) in rates.items():
+        rows = (f"`{name}`", ours, f"{waiting:.1%}"), (f"`{name}`, plain loop", plain[name], "")
+        for title, (training, predicting), last in rows:
+            print(
+                f"| {title} | {training:,.0f} | {training / unet_training:.1f} "
+                f"| {predicting:,.0f} | {predicting / unet_predicting:.1f} | {last} |"
+            )
 
 
 if __name__ == "__main__":

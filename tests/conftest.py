@@ -70,6 +70,15 @@ def command(monkeypatch, capsys):
 
 
 @pytest.fixture
+def offline_wandb(monkeypatch):
+    import wandb
+
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    yield
+    wandb.teardown()
+
+
+@pytest.fixture
 def scratch_registry(monkeypatch):
     """Whatever a test registers is forgotten after it."""
     from registry import loading

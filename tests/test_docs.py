@@ -41,10 +41,9 @@ def workspace(tmp_path_factory):
 
 
 @pytest.fixture
-def follow(workspace, command, monkeypatch, scratch_registry):
+def follow(workspace, command, monkeypatch, scratch_registry, offline_wandb):
     """Does what a page says. Gives the names that its Python left."""
     monkeypatch.chdir(workspace)
-    monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(plan, "automatic_steps", lambda *_: 2)
     override = chain.pretrained_override

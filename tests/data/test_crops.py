@@ -9,7 +9,8 @@ from fusion.data.crops import Crops
 from fusion.data.view import View
 from fusion.recipe.schema import DataConfig
 from fusion.store.reader import StoredScene
-from fusion.training.plan import plan_run
+from fusion.training.parts import fitted_parts
+from fusion.training.plan import GPU_FACTOR, plan_run
 from registry import UNLABELLED, Modality
 from registry.augmentations.geometry import Affine, Flip
 
@@ -91,3 +92,22 @@ def test_chosen_bands_keep_their_wavelengths(tiny_store):
     stored = tiny_store.scene(board, ["hsi"]).read(*window).values["hsi"]
     assert selection.modalities["hsi"].wavelengths == (all_bands[5], all_bands[2])
     assert np.array_equal(selection.view(board).read(*window).values["hsi"], stored[..., [5, 2]])
+
+
+def test_a_plain_ending_moves_no_pixel(tiny_store, quick):
+    def labels(*overrides):
+        plan = plan_run(load_recipe("hsi", [*quick, *overrides]), tiny_store)
+        crops = fitted_parts(plan).crops
+        return [crops[step].labels for step in range(4)]
+
+    ending = labels("train.plain_ending=0.5")
+    assert [*map(torch.equal, ending, labels())] == [True, True, False, False]
+    assert [*map(torch.equal, ending, labels("train.augment=null"))] == [False, False, True, True]
+
+
+def test_effort_multiplies_only_the_automatic_steps(tiny_store):
+    def steps(*overrides):
+        return plan_run(load_recipe("hsi", overrides), tiny_store).recipe.train.steps
+
+    assert steps("train.effort=3") == pytest.approx(3 * steps(), abs=100 * GPU_FACTOR)
+    assert steps("train.effort=3", "train.steps=7") == 7

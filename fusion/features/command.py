@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,6 +27,8 @@ from registry.feature import Extractor
 
 SIZES = (5, 10, 15, 20, 25)
 WINDOWS = 12_000
+SHARES = 16
+"""The boards are described in this many lots, side by side."""
 MAX_SIZE, MAX_WINDOWS = 128, 500_000
 TABLE, IMPORTANCE, SUMMARY, REPORT = FILES = (
     "features.h5",
@@ -60,12 +63,12 @@ def features(
     with claimed(folder):
         require_free(folder, () if overwrite else FILES)
         places = study.places(sorted(set(sizes)), windows)
-        with TemporaryDirectory(prefix=f".{folder.name}.partial-", dir=folder.parent) as partial:
-            summary = study.write(places, Path(partial))
+        with TemporaryDirectory(prefix=f".{folder.name}.partial-", dir=folder.parent) as unfinished:
+            summary = study.write(places, Path(unfinished))
             folder.mkdir(exist_ok=True)
             (folder / REPORT).unlink(missing_ok=True)
             for name in FILES:
-                Path(partial, name).replace(folder / name)
+                Path(unfinished, name).replace(folder / name)
     return summary
 
 
@@ -140,13 +143,10 @@ class _Study:
         return summary
 
     def _examine(self, size: int, places: list[Places], file: h5py.File) -> Finding:
-        table = np.vstack(
-            in_parallel(
-                lambda own: describe(self.selection, self.extractors, own.board, size, own.cells),
-                places,
-                f"Windows of {size} px",
-            )
-        )
+        step = -(-len(places) // SHARES)
+        shares = [places[start : start + step] for start in range(0, len(places), step)]
+        of_share = partial(describe, self.selection, self.extractors)
+        table = np.vstack(in_parallel(of_share, shares, f"Windows of {size} px"))
         boards = [own.board for own in places for _ in own.cells]
         groups = np.array([self.held_out.get(board, -1) for board in boards])
         coverage = np.concatenate([own.coverage for own in places])

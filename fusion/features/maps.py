@@ -9,7 +9,7 @@ import numpy as np
 from fusion.data.selection import Selection
 from fusion.features.families import extractors_for
 from fusion.features.findings import Finding
-from fusion.features.sampling import component_mask, describe, every_cell
+from fusion.features.sampling import Places, component_mask, describe, every_cell
 from fusion.training.pictures import board_picture
 from registry.feature import Column
 
@@ -39,10 +39,10 @@ def component_map(
 
     grid = [side // size for side in mask.shape]
     cells = every_cell(grid)
-    coverage = [
-        finding.few_forest.predict(describe(selection, extractors, board, size, own)[:, few])
-        for own in np.split(cells, range(CELLS_AT_ONCE, len(cells), CELLS_AT_ONCE))
-    ]
+    coverage = []
+    for own in np.split(cells, range(CELLS_AT_ONCE, len(cells), CELLS_AT_ONCE)):
+        table = describe(selection, extractors, [Places(board, size, own, np.empty(0))])
+        coverage.append(finding.few_forest.predict(table[:, few]))
     levels = np.rint(255 * np.concatenate(coverage)).astype(np.uint8).reshape(grid)
     found = np.pad(
         levels.repeat(size, 0).repeat(size, 1), [(0, side % size) for side in mask.shape]

@@ -1,6 +1,6 @@
 """Windows of a board's chequered grid, how much of each is component, and their features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -70,24 +70,31 @@ def _sums(integral: np.ndarray, cells: np.ndarray, size: int) -> np.ndarray:
 
 
 def describe(
-    selection: Selection,
-    extractors: Mapping[str, Extractor],
-    board: str,
-    size: int,
-    cells: np.ndarray,
+    selection: Selection, extractors: Mapping[str, Extractor], places: Sequence[Places]
 ) -> np.ndarray:
-    """A row for each cell. Only a few windows at a time leave the store's memory map."""
-    scene = selection.store.scene(board, list(extractors))
-    rows, columns = (side // size for side in scene.shape)
+    """A row for each cell, in order. Only a few windows at a time leave the store's memory map."""
     tables = []
     for name, extract in extractors.items():
+        gain = 1 / selection.store.preparation.modalities[name].divisor
+        tables.append(np.vstack([extract(own, gain) for own in _windows(selection, name, places)]))
+    return np.hstack(tables)
+
+
+def _windows(selection: Selection, name: str, places: Sequence[Places]) -> Iterator[np.ndarray]:
+    """Small boards share a stack, since each call of a family has a fixed cost."""
+    waiting: list[np.ndarray] = []
+    for own in places:
+        scene = selection.store.scene(own.board, [name])
         values = scene.arrays[name]
-        side = size * len(values) // scene.shape[0]
+        rows, columns = (side // own.size for side in scene.shape)
+        side = own.size * len(values) // scene.shape[0]
         shape = (rows, side, columns, side, values.shape[2])
         grid = values[: rows * side, : columns * side].reshape(shape)
         step = max(GATHERED_VALUES // (side**2 * values.shape[2]), 1)
-        chunks = np.split(cells, range(step, len(cells), step))
-        tables.append(
-            np.vstack([extract(grid[own[:, 0], :, own[:, 1]], scene.gains[name]) for own in chunks])
-        )
-    return np.hstack(tables)
+        for cells in np.split(own.cells, range(step, len(own.cells), step)):
+            waiting.append(grid[cells[:, 0], :, cells[:, 1]])
+            if sum(map(len, waiting)) >= step:
+                yield np.concatenate(waiting)
+                waiting = []
+    if waiting:
+        yield np.concatenate(waiting)

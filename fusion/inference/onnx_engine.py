@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from fusion.inference.engine import Engine, Reach
 from fusion.inference.run import Record
+from fusion.io.halves import as_float32
 from fusion.io.locations import reading_errors
 from fusion.io.parallel import cores, threads
 from registry import FusionError
@@ -73,11 +73,7 @@ class ExportedNetwork(Engine):
         return np.array(self._means[name], np.float32)
 
     def condense(self, name: str, kept: np.ndarray, gain: float) -> np.ndarray:
-        values: np.ndarray
-        if kept.dtype == np.float16 and kept.size > 64:  # OpenCV's cast is several times NumPy's.
-            values = cv2.add(kept.reshape(1, -1), 0.0, dtype=cv2.CV_32F).reshape(kept.shape)
-        else:
-            values = kept.astype(np.float32)
+        values = as_float32(kept)
         if gain != 1:
             values *= np.float32(gain)
         return self._fronts[name].run(None, {name: values[None]})[0][0]

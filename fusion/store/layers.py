@@ -1,9 +1,9 @@
 """One modality on a grid, in the type that a store keeps. Stores and predictions both read this."""
 
-import cv2
 import numpy as np
 
 from fusion.align.warp import Warp, WarpMaker, edge_to_edge
+from fusion.io.halves import cast_into
 from fusion.io.raster import Raster, strips
 from fusion.store.preparation import Treatment
 
@@ -92,11 +92,7 @@ def _encode(real: np.ndarray, kept: np.ndarray, divisor: float) -> np.ndarray | 
     elif max(-lowest, real.max()) > (largest := np.finfo(kept.dtype).max):
         real.clip(-float(largest), float(largest), out=real)
 
-    # OpenCV's cast is six times as fast as NumPy's, but it takes a tiny array for a scalar.
-    if kept.dtype == np.float16 and real.size > 64:
-        cv2.add(real.reshape(1, -1), 0.0, kept.reshape(1, -1), dtype=cv2.CV_16F)
-    else:
-        np.copyto(kept, real, casting="unsafe")
+    cast_into(kept, real)
     return usable
 
 

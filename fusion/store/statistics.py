@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from fusion.io.halves import as_float32
 from fusion.io.raster import ALL, strips
 from fusion.store.manifest import BoardRecord, Manifest
 from fusion.store.scene import Scene
@@ -39,7 +40,7 @@ def mean_spectra(boards: Iterable[tuple[Scene, np.ndarray]], classes: int) -> np
             window = scene.read(rows, ALL)
             members = (labels[rows] == np.arange(classes)[:, None, None]) & window.valid
             members = members.reshape(classes, -1).astype(np.float32)
-            values = window.values[name].reshape(members.shape[1], -1).astype(np.float32)
+            values = as_float32(window.values[name]).reshape(members.shape[1], -1)
             totals = totals + (members @ values).astype(float) * gain
             counts += members.sum(axis=1, keepdims=True)
     return totals / np.where(counts, counts, np.nan)

@@ -3,10 +3,13 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
 from fusion.data.view import View, mirrored
+from fusion.io.halves import as_float32
 from fusion.store.scene import Window
 
 RIDGE = 1e-5
@@ -28,11 +31,6 @@ class Place:
     def gain(self) -> float:
         return self.view.gains[self.modality]
 
-    @property
-    def random(self) -> np.random.Generator:
-        """The same for every window of the board."""
-        return np.random.default_rng(zlib.crc32(self.board.encode()))
-
     def taken_from(self, source: View, down: int = 0, right: int = 0) -> np.ndarray:
         """This window's values from another view or another place. Edges are mirrored."""
         scale = source.data.scales[self.modality]
@@ -44,7 +42,7 @@ class Place:
             index = mirrored(index, side * scale)
             spans.append(slice(int(index.min()) // scale, int(index.max()) // scale + 1))
             picks.append(index - spans[-1].start * scale)
-        return source.read(*spans).values[self.modality][picks[0][:, None], picks[1]]
+        return source.read(*spans).values[self.modality].take(picks[0], 0).take(picks[1], 1)
 
 
 Disturbance = Callable[[Place, np.ndarray], np.ndarray | None]
@@ -64,6 +62,11 @@ class Disturbed(View):
         return Window(values if spoilt is None else values | {self.modality: spoilt}, window.valid)
 
 
+def _random_for(board: str) -> np.random.Generator:
+    """The same for every window of the board."""
+    return np.random.default_rng(zlib.crc32(board.encode()))
+
+
 def removed(place: Place, values: np.ndarray) -> None:
     """The network takes a missing modality to be its training mean."""
 
@@ -76,7 +79,7 @@ def shifted(pixels: int) -> Disturbance:
     """By frame pixels, along one of the four directions, which differs between boards."""
 
     def disturb(place: Place, _: np.ndarray) -> np.ndarray:
-        down, right = ((0, 1), (1, 0), (0, -1), (-1, 0))[place.random.integers(4)]
+        down, right = ((0, 1), (1, 0), (0, -1), (-1, 0))[_random_for(place.board).integers(4)]
         return place.taken_from(place.view, down * pixels, right * pixels)
 
     return disturb
@@ -85,13 +88,17 @@ def shifted(pixels: int) -> Disturbance:
 def noisy(deviation: np.ndarray) -> Disturbance:
     """Gaussian noise with each channel's `deviation`, in real values."""
 
+    @lru_cache(maxsize=2)
+    def tile_of(board: str) -> np.ndarray:
+        shape = (NOISE_TILE, NOISE_TILE, len(deviation))
+        return _random_for(board).standard_normal(shape, np.float32) * deviation.astype(np.float32)
+
     def disturb(place: Place, values: np.ndarray) -> np.ndarray:
-        height, width, channels = values.shape
-        shape = (min(height, NOISE_TILE), min(width, NOISE_TILE), channels)
-        tile = place.random.standard_normal(shape, np.float32) * (deviation / place.gain)
-        noise = tile[np.arange(height)[:, None] % shape[0], np.arange(width) % shape[1]]
-        noise += values
-        return noise
+        values, tile = as_float32(values), tile_of(place.board) / np.float32(place.gain)
+        for top, left in product(*(range(0, side, NOISE_TILE) for side in values.shape[:2])):
+            block = values[top : top + NOISE_TILE, left : left + NOISE_TILE]
+            block += tile[: block.shape[0], : block.shape[1]]
+        return values
 
     return disturb
 
@@ -123,8 +130,8 @@ def rebuilt(bands: slice, spectra: np.ndarray) -> Disturbance:
     offset = mean[bands] - mean @ weights
 
     def disturb(place: Place, values: np.ndarray) -> np.ndarray:
-        values = values.astype(np.float32)
-        values[..., bands] = values @ weights + offset / place.gain
+        values = as_float32(values)
+        values[..., bands] = values @ weights + np.float32(offset / place.gain)
         return values
 
     return disturb

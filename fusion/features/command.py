@@ -18,7 +18,7 @@ from fusion.features.maps import component_map
 from fusion.features.page import importance_table, make_page
 from fusion.features.sampling import Places, component_mask, describe, sample
 from fusion.io.console import note
-from fusion.io.outputs import claimed, require_free, write_text
+from fusion.io.outputs import atomic, claimed, require_free, write_text
 from fusion.io.parallel import in_parallel
 from fusion.recipe.schema import DataConfig
 from fusion.store.reader import Store, open_store
@@ -123,7 +123,8 @@ class _Study:
 
     def write(self, places: Mapping[int, list[Places]], folder: Path) -> FeatureSummary:
         columns = columns_of(self.extractors)
-        with h5py.File(folder / TABLE, "w") as file:
+        # Through a Python file, since HDF5's own turns a full disk into an error of another kind.
+        with atomic(folder / TABLE) as path, path.open("w+b") as raw, h5py.File(raw, "w") as file:
             file.attrs["format_version"] = 1
             file["columns"] = [column.name for column in columns]
             findings = [self._examine(size, own, file) for size, own in places.items()]

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -24,6 +25,11 @@ _BYTES_AN_ENTRY = 200
 MAX_UNPACKED_BYTES = 64 * 10**9
 MAX_TEXT_BYTES = 20 * 10**6
 MAX_BYTES_IN_MEMORY = 256 * 10**6
+_LEAST_KEPT_BYTES = 10**7
+_MOST_KEPT = 200
+"""Each holds a file open, and a process may have as few as 256."""
+
+_unpacked: WeakKeyDictionary[zipfile.ZipFile, dict[str, np.ndarray]] = WeakKeyDictionary()
 
 
 def open_archive(path: Path) -> zipfile.Path:
@@ -95,13 +101,26 @@ def stamp_of(file: Location) -> str:
 
 
 def mapped(file: Location) -> np.ndarray:
-    """A file's bytes. An archive's entry is unpacked to a temporary file that has no name."""
+    """A file's bytes. An archive's entry is unpacked to a temporary file that has no name.
+
+    `prepare` needs each cube three times, so entries stay unpacked as long as their archive is
+    open, provided that the disk would still hold the whole archive once more.
+    """
     if isinstance(file, Path):
         return np.asarray(np.memmap(file, mode="r"))
+    kept = _unpacked.setdefault(file.root, {})
+    if (content := kept.get(file.at)) is not None:
+        return content
+
     with _temporary(size_of(file), file) as copy, file.open("rb") as packed:
         shutil.copyfileobj(packed, copy, 1 << 20)
         copy.flush()
-        return np.asarray(np.memmap(copy, mode="r"))
+        content = np.asarray(np.memmap(copy, mode="r"))
+    if content.size > _LEAST_KEPT_BYTES and len(kept) < _MOST_KEPT:
+        whole = sum(entry.file_size for entry in file.root.filelist)
+        if shutil.disk_usage(tempfile.gettempdir()).free > whole:
+            kept[file.at] = content
+    return content
 
 
 def room_for(shape: tuple[int, ...], dtype: np.dtype, file: Location) -> np.ndarray:

@@ -28,7 +28,7 @@ def work(job: Job, tracking: Tracking | None, plugins: "Plugins | None" = None) 
         if plugins:
             plugins.load(job)
         _train(job, tracking)
-    except FusionError as error:
+    except (FusionError, OSError) as error:
         write_text(job.failure, f"{error}\n")
     except Exception as error:
         write_text(job.failure, f"{blame(error)}\n\n{traceback.format_exc()}")

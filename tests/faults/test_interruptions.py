@@ -129,6 +129,13 @@ def test_a_file_that_cannot_be_written_is_named(job, limit, tmp_path):
     job.finish(tmp_path)
 
 
+def test_a_table_of_features_that_cannot_be_written_is_named(tiny_store, tmp_path):
+    words = ["features", tiny_store.path, "--out", tmp_path / "out", "--size", 5, "--family", "rgb"]
+    status, printed = Command(*words, limits={"RLIMIT_FSIZE": 9000}).result()
+    assert status == 1 and "File too large" in printed
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_second_command_on_one_output_is_refused(job, tmp_path):
     first = job.start(tmp_path)
     while first.runs_after(0.002) and len(list(tmp_path.iterdir())) < 2:

@@ -1,11 +1,14 @@
 import json
+import shutil
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import spectral
 from PIL import Image
 
+from fusion.io import locations
 from fusion.simulate.pcb_vision import write_pcb_vision
 from fusion.store.inspection import describe
 from fusion.store.prepare import prepare
@@ -94,3 +97,22 @@ def test_a_dataset_yaml_can_change_the_archives_description(replica, tmp_path):
     store = Store(prepare(tmp_path, tmp_path / "x.h5").path)
     assert store.boards == ("1", "6", "18", "46", "47")
     assert store.homography("1", "rgb").tolist() == matrix
+
+
+@pytest.mark.parametrize(("free", "times"), [(10**12, 1), (10**6, 3)])
+def test_a_zipped_cube_is_unpacked_once_if_there_is_room(free, times, tmp_path, monkeypatch):
+    archive, unpacked = write_pcb_vision(tmp_path, [1, 2], bands=48, zipped=True), []
+    temporary, usage = locations._temporary, shutil.disk_usage(tmp_path)._replace(free=free)
+    monkeypatch.setattr(locations, "_LEAST_KEPT_BYTES", 0)
+    monkeypatch.setattr(
+        locations,
+        "shutil",
+        SimpleNamespace(disk_usage=lambda _: usage, copyfileobj=shutil.copyfileobj),
+    )
+    monkeypatch.setattr(
+        locations,
+        "_temporary",
+        lambda size, file: unpacked.append(file.name) or temporary(size, file),
+    )
+    prepare(archive, tmp_path / "x.h5", skip_unaligned=True)
+    assert unpacked.count("pcb1") == times

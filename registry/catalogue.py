@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from registry.errors import FusionError, blame, unknown
 from registry.plugin import Plugin
-from registry.sources import fingerprint
+from registry.sources import fingerprinter
 
 ENTRY_POINT_GROUP = "pcb_fusion.plugins"
 
@@ -37,7 +37,7 @@ class Catalogue:
                     f"The {taken} is already registered, by {taken.factory.__module__}."
                     f"{taken.factory.__qualname__}. Choose another name."
                 )
-            self._plugins[name] = Plugin(self.kind, name, factory, fingerprint(factory))
+            self._plugins[name] = Plugin(self.kind, name, factory, fingerprinter(factory))
             return factory
 
         return add

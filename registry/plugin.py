@@ -18,10 +18,14 @@ class Plugin:
     kind: str
     name: str
     factory: Callable[..., Any]
-    fingerprint: str
+    fingerprinter: Callable[[], str] = str
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name!r}"
+
+    @property
+    def fingerprint(self) -> str:
+        return self.fingerprinter()
 
     @property
     def purpose(self) -> str:

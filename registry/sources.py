@@ -1,21 +1,29 @@
 """A fingerprint of a plug-in's code, so that an edit is never mistaken for the old model."""
 
+import dis
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 
-def fingerprint(factory: Callable[..., Any]) -> str:
-    """Hash the defining file and the neighbouring files that it imports, however indirectly."""
+def fingerprinter(factory: Callable[..., Any]) -> Callable[[], str]:
+    """Gives the hash of the defining file and the neighbours that it imports, however indirectly.
+
+    Files are read at once, since Python goes on with what it loaded. A notebook's cells are read
+    at each call, since one that is run later changes what the plug-in does.
+    """
     module = sys.modules.get(factory.__module__)
     if module is None or _file(module) is None:
-        parts = list(_typed(factory, factory.__module__, set()))
-    else:
-        parts = sorted(path.read_bytes() for path in _neighbours(module))
+        return lambda: _hashed(_typed(factory, factory.__module__, set()))
+    of_files = _hashed(sorted(path.read_bytes() for path in _neighbours(module)))
+    return lambda: of_files
+
+
+def _hashed(parts: Iterable[bytes]) -> str:
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
 
 
@@ -73,7 +81,7 @@ def _parts(value: Any) -> list[Any]:
         members = vars(value).items()
         return [*value.__bases__, *(own for name, own in members if name != "__firstlineno__")]
     if inspect.isfunction(value):
-        used = [value.__globals__.get(name) for name in _names(value.__code__)]
+        used = [value.__globals__.get(name) for name in _globals_in(value.__code__)]
         enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, *used, *enclosed]
     if isinstance(value, CodeType):
@@ -91,9 +99,10 @@ def _parts(value: Any) -> list[Any]:
     )
 
 
-def _names(code: CodeType) -> list[str]:
+def _globals_in(code: CodeType) -> list[str]:
     inner = (own for own in code.co_consts if isinstance(own, CodeType))
-    return [*code.co_names, *(name for own in inner for name in _names(own))]
+    used = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    return [*used, *(name for own in inner for name in _globals_in(own))]
 
 
 def _imported(value: Any) -> Iterator[bytes]:

@@ -221,7 +221,7 @@ def _map(level: Level, count: int, size: tuple[int, int]) -> Tensor:
 def _plugin(subject: Subject, catalogue: Catalogue) -> Plugin:
     if isinstance(subject, str):
         return catalogue[subject]
-    return Plugin(catalogue.kind, subject.__name__, subject, "")
+    return Plugin(catalogue.kind, subject.__name__, subject)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from torch import nn
 
 from registry import FusionError, Modality, load_plugin, register_encoder
 from registry.catalogue import ENCODERS
-from registry.sources import fingerprint
+from registry.sources import fingerprinter
 
 pytestmark = pytest.mark.usefixtures("scratch_registry")
 
@@ -102,7 +102,7 @@ class Mine(nn.Sequential):
 def in_a_notebook(source, cell="first"):
     names = {"__name__": "notebook"}
     exec(compile(source, cell, "exec"), names)
-    return fingerprint(names["Mine"])
+    return fingerprinter(names["Mine"])()
 
 
 @pytest.mark.parametrize(
@@ -111,6 +111,17 @@ def in_a_notebook(source, cell="first"):
 )
 def test_an_edit_in_any_cell_that_an_encoder_uses_changes_its_fingerprint(old, new):
     assert in_a_notebook(NOTEBOOK.replace(old, new)) != in_a_notebook(NOTEBOOK)
+
+
+def test_a_cell_that_is_run_after_the_decorator_counts_too():
+    names = {"__name__": "notebook"}
+    exec(NOTEBOOK, names)
+    register_encoder("mine")(names["Mine"])
+    before = ENCODERS["mine"].fingerprint
+    exec("relu = study = 1", names)
+    assert ENCODERS["mine"].fingerprint == before
+    exec("WIDTH = 5", names)
+    assert ENCODERS["mine"].fingerprint != before
 
 
 def test_a_new_kernel_or_an_unused_cell_changes_no_fingerprint():

@@ -49,6 +49,7 @@ def _main(words, errors, limits, ready):
     from fusion.training import monitor
 
     sys.stdout = sys.stderr = open(errors, "w", buffering=1)  # noqa: PTH123, SIM115
+    sys.dont_write_bytecode = True  # Under a limit on files, Python would leave it cut short.
     for name, limit in limits.items():
         resource.setrlimit(getattr(resource, name), (limit, limit))
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,8 +1,7 @@
-# The photo alone, wider and with the backbone at twice the frame's resolution, for small parts.
-base: fused
+# The most accurate model of the photo alone: a ConvNeXt at twice the frame's resolution.
+base: rgb
 model:
   encoders:
-    rgb: {scale: null, frozen_stride: 2}
-    hsi: null
-  widths: [16, 32, 64, 96]
-train: {batch: 8}
+    rgb: {backbone: convnext_atto, scale: 2, frozen_stride: 0, frozen_depthwise: true}
+  widths: [16, 32, 48, 64]
+train: {batch: 10, crop: 80, pretrained_rate: 0.15}

@@ -11,6 +11,7 @@ model:
   decoder: coarsest
   widths: null
 train:
+  effort: 2
   batch: 32
   focus: 0.4
   loss: {name: cross_entropy, smoothing: 0.1}

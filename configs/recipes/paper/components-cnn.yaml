@@ -5,6 +5,7 @@ data:
 model:
   encoders: {rgb: three_conv}
 train:
+  effort: 1
   focus: 0
   loss: cross_entropy
   augment: null

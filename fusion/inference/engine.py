@@ -25,7 +25,7 @@ from fusion.store.scene import Scene
 from fusion.tasks.task import Strip
 from registry import Modality
 
-BLENDED_OVERLAP = 64
+BLENDED_OVERLAP = 128
 BAND_ROWS = 64
 """One worker reads this many rows at a time, which is a whole row of the warp's own tiles."""
 CHUNK_VALUES = 1 << 20

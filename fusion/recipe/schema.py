@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-USUAL_TILE = 512
+USUAL_TILE = 768
 
 
 class Section(BaseModel):

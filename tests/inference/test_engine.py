@@ -164,7 +164,7 @@ def test_references_calibrate_a_stream_and_a_board_alike(trained, cube, tmp_path
 def test_global_context_keeps_its_tiling_and_refuses_to_stream(trained):
     run = trained("hsi", "model.decoder=deeplabv3plus")
     predictor = fusion.load(run)
-    tiling = predictor.engine.tiling((700, 700), run.recipe.predict)
-    assert (tiling.is_exact, tiling.overlap, len(tiling.windows())) == (False, 64, 4)
+    tiling = predictor.engine.tiling((900, 900), run.recipe.predict)
+    assert (tiling.is_exact, tiling.overlap, len(tiling.windows())) == (False, 128, 4)
     with pytest.raises(FusionError, match="cannot stream"):
         predictor.stream()

@@ -11,7 +11,7 @@ from fusion.io.raster import Raster
 
 
 class DeviceWarp(Warp):
-    """Gives what `Warp` gives to within a grey level, and leaves to it all but 8-bit pictures."""
+    """Gives what `Warp` gives but for rounding, and leaves to it all but 8-bit pictures."""
 
     def __init__(
         self,

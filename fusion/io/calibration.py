@@ -63,6 +63,12 @@ def reference_files(path: Location, reading: Reading) -> tuple[Location | None, 
     return white, dark
 
 
+def dark_of(white: Location) -> Location | None:
+    """The second dark reference, which Specim records when white has an exposure of its own."""
+    path = folder_of(white) / white.name.replace("WHITEREF_", "WHITEDARKREF_")
+    return path if path.name != white.name and path.is_file() else None
+
+
 def _beside(header: Location, prefix: str) -> Location | None:
     if (own := folder_of(header) / (prefix + header.name)).is_file():
         return own
@@ -96,11 +102,8 @@ def read_references(
         span = np.full_like(level, reading.divide_by or cube.divisor)
         return References(level.astype(np.float32), span.astype(np.float32))
 
-    # Specim records a second dark reference when white has an exposure of its own.
-    own_dark = folder_of(white) / white.name.replace("WHITEREF_", "WHITEDARKREF_")
-    has_own_dark = own_dark.name != white.name and own_dark.is_file()
-    bright = opened(white)
-    span = _mean_line(bright) - (_mean_line(opened(own_dark)) if has_own_dark else level)
+    bright, own_dark = opened(white), dark_of(white)
+    span = _mean_line(bright) - (_mean_line(opened(own_dark)) if own_dark else level)
     if (span > 0).mean() < 0.25:
         raise FusionError(
             f"The white reference {white} is no brighter than the dark one. Are the two swapped?"

@@ -9,7 +9,7 @@ import numpy as np
 
 from fusion.io.arrays import UnknownBandAxis
 from fusion.io.boxes import Boxes
-from fusion.io.calibration import reference_files
+from fusion.io.calibration import dark_of, reference_files
 from fusion.io.formats import files_of
 from fusion.io.labels import read_board_mask, read_labels
 from fusion.io.locations import Location, stamp_of
@@ -115,7 +115,8 @@ def _mask_facts(labels: np.ndarray, classes: int) -> MaskFacts:
 
 
 def _look_at(capture: Capture, drawn: tuple[int, int] | None, journal: Journal) -> CaptureFacts:
-    references = _stamps(*reference_files(capture.path, capture.reading))
+    white, dark = reference_files(capture.path, capture.reading)
+    references = _stamps(white, dark, dark_of(white) if white else None)
     key = digest("capture", _stamps(capture.path), references, capture.reading)
     return journal.once(key, CaptureFacts, lambda: _capture_facts(capture, drawn, references))
 

@@ -11,6 +11,7 @@ import typer
 from typer.testing import CliRunner
 
 from fusion.cli.prepare import prepare as command
+from fusion.io.envi import write_envi
 from fusion.io.outputs import claimed
 from fusion.store import writer
 from fusion.store.layers import Layer
@@ -162,3 +163,17 @@ def test_real_pairs(real_data, tmp_path, whole):
     np.testing.assert_array_equal(
         whole(store.scene("OSBS_4", ["hsi"])).values["hsi"], cube, strict=True
     )
+
+
+def test_a_new_dark_reference_of_white_updates_the_store(folder):
+    def reference(name, level):
+        write_envi(folder.path / f"{name}_x.hdr", np.full((2, 8, 40), level, np.float32))
+
+    def cube():
+        return folder.store().scene("a", ["hsi"]).arrays["hsi"].astype(float)
+
+    reference("WHITEREF", 2)
+    folder.options("hsi", white="WHITEREF_x.hdr")
+    assert cube() == pytest.approx(folder.cubes["a"] / 2, abs=1e-3)
+    reference("WHITEDARKREF", 1)
+    assert cube() == pytest.approx(folder.cubes["a"], abs=1e-3)

@@ -3,7 +3,9 @@
 import atexit
 import gc
 import sys
+from _thread import interrupt_main
 from importlib.metadata import version
+from threading import Timer
 from typing import Annotated
 
 import typer
@@ -69,10 +71,19 @@ def _skip_last_sweep() -> None:
         gc.freeze()
 
 
+def _keep_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that falls inside a finaliser, so it is raised again just after."""
+    if lost.exc_type is KeyboardInterrupt:
+        Timer(0.01, interrupt_main).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main() -> None:
     # PyTorch's import makes a million objects. Sweeping them then, and at the exit, costs 0.6 s.
     gc.set_threshold(200_000)
     atexit.register(_skip_last_sweep)
+    sys.unraisablehook = _keep_interrupt
     try:
         app()
     except SystemExit as stop:

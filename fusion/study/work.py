@@ -32,7 +32,7 @@ def work(job: Job, tracking: Tracking | None, plugins: "Plugins | None" = None) 
         write_text(job.failure, f"{error}\n")
     except Exception as error:
         write_text(job.failure, f"{blame(error)}\n\n{traceback.format_exc()}")
-    gc.collect()  # A trainer and its network refer to each other, and would pile up.
+    gc.collect(1)  # A trainer and its network refer to each other, and would pile up.
 
 
 def _train(job: Job, tracking: Tracking | None) -> None:

@@ -120,6 +120,18 @@ def test_ctrl_c_is_named_and_the_command_goes_on(job, share, tmp_path):
     job.finish(tmp_path)
 
 
+def test_a_ctrl_c_inside_a_finaliser_is_not_lost(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import signal, time\n"
+        "class Doomed:\n"
+        "    def __del__(self): signal.raise_signal(signal.SIGINT)\n"
+        "Doomed()\n"
+        "for _ in range(1000): time.sleep(0.01)\n"
+    )
+    status, printed = Command("list", "--plugin", tmp_path / "slow.py").result()
+    assert status == 130 and "Stopped by Ctrl-C" in printed
+
+
 @pytest.mark.parametrize("limit", [3000, 20_000])
 def test_a_file_that_cannot_be_written_is_named(job, limit, tmp_path):
     status, printed = job.start(tmp_path, limits={"RLIMIT_FSIZE": limit}).result()

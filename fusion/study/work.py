@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cloudpickle
 
+from fusion.io.interrupts import interrupts_kept
 from fusion.io.outputs import write_text
 from fusion.recipe.binding import plugins_of
 from fusion.recipe.loading import changed
@@ -25,9 +26,10 @@ from registry.loading import loaded_files
 def work(job: Job, tracking: Tracking | None, plugins: "Plugins | None" = None) -> None:
     """A failure is written down for the report, and the study goes on."""
     try:
-        if plugins:
-            plugins.load(job)
-        _train(job, tracking)
+        with interrupts_kept():
+            if plugins:
+                plugins.load(job)
+            _train(job, tracking)
     except (FusionError, OSError) as error:
         write_text(job.failure, f"{error}\n")
     except Exception as error:

@@ -120,15 +120,18 @@ def test_ctrl_c_is_named_and_the_command_goes_on(job, share, tmp_path):
     job.finish(tmp_path)
 
 
-def test_a_ctrl_c_inside_a_finaliser_is_not_lost(tmp_path):
-    (tmp_path / "slow.py").write_text(
-        "import signal, time\n"
-        "class Doomed:\n"
-        "    def __del__(self): signal.raise_signal(signal.SIGINT)\n"
-        "Doomed()\n"
-        "for _ in range(1000): time.sleep(0.01)\n"
-    )
-    status, printed = Command("list", "--plugin", tmp_path / "slow.py").result()
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class Doomed:\n    def __del__(self): press()\nDoomed()",
+        "try: press()\nfinally: None.missing",
+    ],
+    ids=["dropped in a finaliser", "turned into another error"],
+)
+def test_a_ctrl_c_is_not_lost(source, tmp_path):
+    start = "import signal, time\ndef press(): signal.raise_signal(signal.SIGINT)"
+    (tmp_path / "x.py").write_text(f"{start}\n{source}\nfor _ in range(1000): time.sleep(0.01)")
+    status, printed = Command("list", "--plugin", tmp_path / "x.py").result()
     assert status == 130 and "Stopped by Ctrl-C" in printed
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from threading import Timer
 
 from fusion.io.console import note
-from fusion.io.interrupts import interrupts_kept
+from fusion.io.interrupts import interrupts_kept, remember_interrupts
 from registry import FusionError
 
 STOPPED: dict[object, str] = {128 + signal.SIGINT: "Ctrl-C", 128 + signal.SIGTERM: "SIGTERM"}
@@ -21,6 +21,7 @@ def tune_interpreter() -> None:
     gc.set_threshold(200_000)
     atexit.register(_skip_last_sweep)
     sys.unraisablehook = _repeat_interrupt
+    remember_interrupts()
 
 
 @contextmanager

@@ -106,9 +106,10 @@ def _globals_in(code: CodeType) -> list[str]:
 
 
 def _imported(value: Any) -> Iterator[bytes]:
-    """A tensor counts by its values, and a module from the working folder by its files."""
+    """A tensor or table counts by its values, and a module from the working folder by its files."""
     if not inspect.isclass(value) and hasattr(value, "__array__"):
-        yield repr(value.tolist()).encode()
+        values = value if hasattr(value, "tolist") else value.__array__()
+        yield repr(values.tolist()).encode()
     module = value if inspect.ismodule(value) else sys.modules.get(value.__module__)
     path = module and _file(sys.modules.get(module.__name__.partition(".")[0], module))
     is_local = path and Path.cwd() in (path.parent, path.parent.parent)

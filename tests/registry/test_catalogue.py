@@ -124,5 +124,11 @@ def test_a_cell_that_is_run_after_the_decorator_counts_too():
     assert ENCODERS["mine"].fingerprint != before
 
 
+def test_a_table_from_another_cell_counts_by_its_values():
+    source = NOTEBOOK.replace("np.array([1, 2])", "__import__('pandas').DataFrame([1, 2])")
+    assert in_a_notebook(source) == in_a_notebook(source, "second")
+    assert in_a_notebook(source) != in_a_notebook(source.replace("1, 2", "1, 3"))
+
+
 def test_a_new_kernel_or_an_unused_cell_changes_no_fingerprint():
     assert in_a_notebook("unused = 1\n\n" + NOTEBOOK, "second") == in_a_notebook(NOTEBOOK)

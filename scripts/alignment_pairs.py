@@ -12,7 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fusion.align.geometry import affine, centre, corners, project, rotation
+from fusion.alignment.geometry import affine, centre, corners, project, rotation
 from fusion.io.raster import Raster, array_raster
 
 KINDS = (

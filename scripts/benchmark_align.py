@@ -22,10 +22,10 @@ import typer
 from alignment_pairs import KINDS, board_name, make_pair, source_photos
 from alignment_peers import Answer, ecc, image_registrator, sift_magsac
 
-from fusion.align.aligner import find_alignment
-from fusion.align.geometry import corners, distance, project, resizing, translation
-from fusion.align.picture import display
-from fusion.align.warp import Warp
+from fusion.alignment.aligner import find_alignment
+from fusion.alignment.geometry import corners, distance, project, resizing, translation
+from fusion.alignment.picture import display
+from fusion.alignment.warp import Warp
 from fusion.io.raster import Raster, open_raster
 from fusion.simulate.dataset import write_dataset
 

@@ -23,7 +23,7 @@ from PIL import Image
 from sklearn.metrics import jaccard_score
 
 import fusion
-from fusion.align.geometry import resizing
+from fusion.alignment.geometry import resizing
 from fusion.data.view import View
 from fusion.inference.board import open_board
 from fusion.io.raster import open_raster

@@ -24,7 +24,7 @@ from PIL import Image
 
 from fusion.io.envi import write_envi
 from fusion.simulate.dataset import write_dataset
-from fusion.store.prepare import prepare
+from fusion.store.building.prepare import prepare
 
 SAMPLES, BANDS = 1024, 224
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from fusion.report.statistics import estimate
+from fusion.reporting.statistics import estimate
 from fusion.tasks.scores import mean_iou
 
 CLASS_SHARES = np.array([0.85, 0.11, 0.02, 0.02])

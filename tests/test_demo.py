@@ -6,7 +6,7 @@ import pytest
 
 
 def test_the_demo_goes_from_files_to_a_report_offline(tmp_path, command, monkeypatch):
-    demo = importlib.import_module("fusion.demo")
+    demo = importlib.import_module("fusion.study.demo")
     monkeypatch.setattr(demo, "BOARDS", 4)
     monkeypatch.setattr(demo, "SMALL_MODEL", demo.SMALL_MODEL | {"train.steps": 3, "seeds": [0]})
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("It used the network."))

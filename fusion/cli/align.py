@@ -15,7 +15,7 @@ def align(
     ] = False,
 ) -> None:
     """Align a photo with a cube of the same board. Exits with 1 if the result is not sound."""
-    from fusion.align.command import align as align_files
+    from fusion.alignment.command import align as align_files
 
     alignment = align_files(rgb, hsi, out, overwrite=overwrite)
     if not alignment.ok:

@@ -26,7 +26,7 @@ def prepare(
     ] = False,
 ) -> None:
     """Read, calibrate and align a dataset into one store. Run it again to resume or update."""
-    from fusion.store.prepare import prepare as make_store
+    from fusion.store.building.prepare import prepare as make_store
 
     result = make_store(source, out, skip_unaligned=skip_unaligned, overwrite=overwrite)
     parts = ", ".join(f"{len(boards)} {part}" for part, boards in result.split.items())

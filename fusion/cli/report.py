@@ -7,7 +7,7 @@ import fusion
 from fusion.cli.options import Plugins
 
 if TYPE_CHECKING:
-    from fusion.report.summary import Spread, Summary
+    from fusion.reporting.summary import Spread, Summary
 
 
 def report(

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion.align.picture import display
-from fusion.align.warp import Warp, WarpMaker, warp_labels
+from fusion.alignment.picture import display
+from fusion.alignment.warp import Warp, WarpMaker, warp_labels
 from fusion.data.view import View
 from fusion.inference.half_layer import with_short_cuts
-from fusion.inference.run import Record
 from fusion.io.labels import read_board_mask
+from fusion.runs.record import Record
 from fusion.store.files import FileScene, Inputs, open_scene
 from registry import FusionError, unknown
 

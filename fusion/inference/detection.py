@@ -10,11 +10,11 @@ import numpy as np
 from fusion.inference.board import Board
 from fusion.inference.placement import COLOURS, Finding, check_placement, drawn, read_parts
 from fusion.inference.results import Options, Result, Row, write_png, write_table
-from fusion.inference.run import Record
 from fusion.io.outputs import write_json
+from fusion.runs.record import Record
 from fusion.tasks.detect import Detect
-from fusion.tasks.painting import outlined
 from fusion.tasks.task import Strip
+from fusion.tasks.visualisation import outlined
 
 
 class Detection(Result):

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from fusion.align.geometry import resizing
-from fusion.align.warp import Region, Warp
+from fusion.alignment.geometry import resizing
+from fusion.alignment.warp import Region, Warp
 from fusion.data.tensors import as_tensor
 from fusion.io.raster import Raster
 

@@ -14,7 +14,7 @@ from threading import Lock
 import cv2
 import numpy as np
 
-from fusion.align.warp import Warp, WarpMaker
+from fusion.alignment.warp import Warp, WarpMaker
 from fusion.data.reduction import reductions_of
 from fusion.data.view import View, nearest
 from fusion.inference.tiling import Tiling, largest_window

@@ -9,13 +9,18 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 
+from fusion.inference.backends.onnx_runtime import (
+    FORMAT_VERSION,
+    ExportedNetwork,
+    require_onnx,
+    session,
+)
+from fusion.inference.backends.probing import measure_reach
+from fusion.inference.backends.splitting import split
 from fusion.inference.engine import Reach
-from fusion.inference.onnx_engine import FORMAT_VERSION, ExportedNetwork, require_onnx, session
-from fusion.inference.probing import measure_reach
-from fusion.inference.run import Record, Run, open_run
-from fusion.inference.splitting import split
 from fusion.io.outputs import atomic, claimed, taken
 from fusion.model.network import Network
+from fusion.runs.record import Record, Run, open_run
 from registry import FusionError, load_plugin
 
 TOLERANCE = 1e-3
@@ -51,7 +56,7 @@ def export(
     require_onnx()
     from onnx.helper import set_model_props
 
-    from fusion.inference.onnx_graph import assembled, trace_parts
+    from fusion.inference.backends.onnx_graph import assembled, trace_parts
     from fusion.inference.quantising import quantised, training_selection, validation_score
     from fusion.inference.restoring import restore
 

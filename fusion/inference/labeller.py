@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from fusion.data.view import View
-from fusion.inference.torch_engines import FoldedNetwork, WholeNetwork
+from fusion.inference.backends.pytorch import FoldedNetwork, WholeNetwork
 from fusion.model.hardware import Hardware
 from fusion.model.network import Network
 from fusion.recipe.schema import PredictConfig

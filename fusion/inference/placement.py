@@ -12,7 +12,7 @@ import numpy as np
 
 from fusion.io.annotations import number_in, read_lines
 from fusion.io.boxes import Boxes
-from fusion.tasks.painting import outlined
+from fusion.tasks.visualisation import outlined
 from registry import FusionError, unknown
 
 MAX_PARTS = 50_000

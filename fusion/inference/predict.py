@@ -11,13 +11,13 @@ from fusion.inference.batches import find_boards
 from fusion.inference.board import Board, check_names
 from fusion.inference.predictor import Predictor, load
 from fusion.inference.results import write_table
-from fusion.inference.run import Run
 from fusion.io.console import note, progress
 from fusion.io.formats import files_of
 from fusion.io.locations import reading_errors, stamp_of
 from fusion.io.outputs import claimed, taken, write_text
 from fusion.io.parallel import one_ahead
-from fusion.store.journal import digest
+from fusion.runs.record import Run
+from fusion.store.building.journal import digest
 from registry import FusionError
 
 RECEIPT = "prediction.json"

@@ -12,10 +12,10 @@ from fusion.inference.classification import Classification
 from fusion.inference.detection import Detection
 from fusion.inference.engine import Engine
 from fusion.inference.results import Options, Result
-from fusion.inference.run import Record, Run, open_run
 from fusion.inference.segmentation import Segmentation
 from fusion.inference.streaming import Stream
 from fusion.inference.verdict import Verdict
+from fusion.runs.record import Record, Run, open_run
 from fusion.store.files import Inputs
 from registry import FusionError, load_plugin
 
@@ -85,7 +85,7 @@ def load(
     wanted = Options(**options)
     load_plugin(*plugins)
     if not isinstance(run, Run) and Path(run).suffix.lower() == ".onnx" and not Path(run).is_dir():
-        from fusion.inference.onnx_engine import open_export
+        from fusion.inference.backends.onnx_runtime import open_export
 
         if accelerator == "cuda":
             raise FusionError("An export runs on the CPU. For a GPU, give the run's folder.")

@@ -11,10 +11,10 @@ import onnx
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
 from fusion.data.selection import Selection
+from fusion.inference.backends.onnx_runtime import features_of
 from fusion.inference.engine import Engine
-from fusion.inference.onnx_engine import features_of
-from fusion.inference.run import Record
 from fusion.inference.tiling import spans
+from fusion.runs.record import Record
 from fusion.store.reader import Store
 from registry import FusionError
 

@@ -5,9 +5,9 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from fusion.inference.labeller import Labeller
-from fusion.inference.run import WEIGHTS, Run
 from fusion.model.hardware import choose_hardware
 from fusion.model.network import Network
+from fusion.runs.record import WEIGHTS, Run
 from registry import FusionError
 from registry.catalogue import CATALOGUES
 from registry.pyramid import example, level_of

@@ -16,7 +16,7 @@ from registry import FusionError
 if TYPE_CHECKING:
     from fusion.inference.board import Board
     from fusion.inference.engine import Engine
-    from fusion.inference.run import Record
+    from fusion.runs.record import Record
 
 Row = Mapping[str, Any]
 

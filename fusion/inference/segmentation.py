@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion.align.warp import warp_labels
+from fusion.alignment.warp import warp_labels
 from fusion.inference.board import Board
 from fusion.inference.components import Component, find_components
 from fusion.inference.results import Options, Result, Row, write_png, write_table
-from fusion.inference.run import Record
 from fusion.io.envi import write_envi
 from fusion.io.labels import background_of
 from fusion.io.parallel import in_parallel
 from fusion.io.raster import strips as cut
+from fusion.runs.record import Record
 from fusion.tasks.decisions import most_likely, softmax
 from fusion.tasks.task import Strip
 from registry import UNLABELLED

@@ -8,7 +8,7 @@ import numpy as np
 from fusion.data.view import View
 from fusion.inference.board import check_names, open_board
 from fusion.inference.engine import Engine, Features
-from fusion.inference.run import Record
+from fusion.runs.record import Record
 from fusion.store.preparation import Preparation
 from fusion.tasks.decisions import most_likely
 from registry import FusionError

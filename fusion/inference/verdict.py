@@ -8,8 +8,8 @@ import numpy as np
 
 from fusion.inference.board import Board
 from fusion.inference.results import Options, Result, Row, write_png
-from fusion.inference.run import Record
 from fusion.io.outputs import write_json
+from fusion.runs.record import Record
 from fusion.tasks.anomaly import CLASSES
 from fusion.tasks.task import Strip
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fusion.align.result import Alignment
+from fusion.alignment.result import Alignment
 from fusion.io.annotations import Annotation
 from fusion.io.labels import Coding
 from fusion.io.locations import Location

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion.align.warp import Warp, WarpMaker, edge_to_edge
+from fusion.alignment.warp import Warp, WarpMaker, edge_to_edge
 from fusion.io.console import note
 from fusion.io.locations import Location
 from fusion.io.parallel import in_parallel
@@ -15,7 +15,7 @@ from fusion.io.raster import Raster, open_raster
 from fusion.store.bands import with_bands
 from fusion.store.layers import MENDABLE, Layer
 from fusion.store.pairing import lie_together, read_alignment, resolution_ratio, search
-from fusion.store.preparation import Preparation, Treatment
+from fusion.store.preparation import Preparation, Preprocessing
 from fusion.store.sampling import is_on_scale, level_of, sample_pixels
 from fusion.store.scene import Window
 from registry import FusionError, unknown
@@ -105,7 +105,7 @@ def _given(inputs: Inputs, preparation: Preparation, grid: str | None) -> list[s
     return names
 
 
-def _open(name: str, inputs: Inputs, treatment: Treatment) -> Raster:
+def _open(name: str, inputs: Inputs, treatment: Preprocessing) -> Raster:
     own = {
         key: Path(str(inputs[f"{name}.{key}"])) for key in _EXTRAS[:2] if f"{name}.{key}" in inputs
     }
@@ -150,7 +150,7 @@ def _check_not_swapped(rasters: Mapping[str, Raster], preparation: Preparation) 
             )
 
 
-def _conformed(raster: Raster, treatment: Treatment) -> Raster:
+def _conformed(raster: Raster, treatment: Preprocessing) -> Raster:
     conformed = with_bands(raster, treatment.bands)
     if raster.raw.is_picture and treatment.is_picture:
         return conformed

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion.align.warp import edge_to_edge, warp_labels
+from fusion.alignment.warp import edge_to_edge, warp_labels
 from fusion.io.labels import read_labels
 from fusion.io.parallel import in_parallel
 from fusion.io.raster import Raster, Reading, open_raster, strips
+from fusion.store.building.contents import make_manifest
+from fusion.store.building.journal import Journal
+from fusion.store.building.plan import Plan, make_plan
 from fusion.store.container import is_store
-from fusion.store.contents import make_manifest
 from fusion.store.descriptions import (
     BoardDescription,
     ClassDescription,
@@ -19,10 +21,8 @@ from fusion.store.descriptions import (
     RasterDescription,
 )
 from fusion.store.files import FileScene
-from fusion.store.journal import Journal
 from fusion.store.layers import Layer
 from fusion.store.manifest import Manifest
-from fusion.store.plan import Plan, make_plan
 from fusion.store.reader import Store
 from fusion.store.scene import Scene
 from fusion.store.sources.layouts import find_dataset

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fusion.align.warp import Warp, WarpMaker, edge_to_edge
-from fusion.io.halves import cast_into
+from fusion.alignment.warp import Warp, WarpMaker, edge_to_edge
+from fusion.io.float16 import cast_into
 from fusion.io.raster import Raster, strips
-from fusion.store.preparation import Treatment
+from fusion.store.preparation import Preprocessing
 
 MENDABLE = 0.05
 """A pixel that lacks at most this share of its bands, as at a dead sensor element, is mended."""
@@ -17,7 +17,7 @@ class Layer:
     def __init__(
         self,
         raster: Raster,
-        treatment: Treatment,
+        treatment: Preprocessing,
         homography: np.ndarray | None = None,
         grid: tuple[int, int] | None = None,
         warp: WarpMaker = Warp,

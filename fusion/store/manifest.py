@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fusion.align.result import Alignment
+from fusion.alignment.result import Alignment
 from fusion.store.preparation import Matrix, Preparation, Record
 
 FORMAT = "pcb-fusion store"

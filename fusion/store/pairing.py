@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from fusion.align.geometry import centre, jacobian
-from fusion.align.manual import from_matrix
-from fusion.align.result import Alignment
+from fusion.alignment.geometry import centre, jacobian
+from fusion.alignment.manual import from_matrix
+from fusion.alignment.result import Alignment
 from fusion.io.documents import validated
 from fusion.io.locations import Location, read_text, reading_errors
 from fusion.io.raster import Raster
@@ -30,7 +30,7 @@ class _Saved(BaseModel):
 
 
 def search(moving: Raster, frame: Raster, rig: object = None) -> Alignment:
-    from fusion.align.aligner import find_alignment
+    from fusion.alignment.aligner import find_alignment
 
     return find_alignment(moving, frame, None if rig is None else np.array(rig))
 

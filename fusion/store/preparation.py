@@ -57,7 +57,7 @@ class SharedReferences(Record):
         return References(dark, span, self.exposure)
 
 
-class Treatment(Record):
+class Preprocessing(Record):
     """What is done to one modality."""
 
     reading: Reading
@@ -87,6 +87,6 @@ class Treatment(Record):
 class Preparation(Record):
     version: Literal[1] = 1
     frame: str
-    modalities: dict[str, Treatment]
+    modalities: dict[str, Preprocessing]
     pixel_size_mm: float | None = None
     """The side of a frame pixel."""

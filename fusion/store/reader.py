@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fusion.align.warp import warp_labels
+from fusion.alignment.warp import warp_labels
 from fusion.io.boxes import Boxes, boxes_of_mask
 from fusion.io.labels import background_of
 from fusion.store.container import Container

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from fusion.io.halves import as_float32
+from fusion.io.float16 import as_float32
 from fusion.io.raster import ALL, strips
 from fusion.store.manifest import BoardRecord, Manifest
 from fusion.store.scene import Scene

@@ -9,7 +9,7 @@ from pathlib import Path
 from fusion.io.console import note
 from fusion.io.outputs import claimed
 from fusion.recipe.loading import Overrides
-from fusion.report.manifest import (
+from fusion.reporting.manifest import (
     REPORT,
     Entry,
     Manifest,
@@ -17,9 +17,9 @@ from fusion.report.manifest import (
     failure_of,
     finished_run,
 )
-from fusion.report.report import start_report, write_report
-from fusion.report.summary import Summary
-from fusion.report.tracking import track_summary
+from fusion.reporting.report import start_report, write_report
+from fusion.reporting.summary import Summary
+from fusion.reporting.tracking import track_summary
 from fusion.store.reader import Store, open_store
 from fusion.study.controls import with_controls
 from fusion.study.jobs import Job, distinct, jobs_of
@@ -29,7 +29,7 @@ from fusion.study.schema import Study
 from fusion.study.slurm import check_slurm, run_on_slurm
 from fusion.study.variants import about, variants_of
 from fusion.tasks.catalogue import task_for
-from fusion.training.tracking import Tracking, tracking_for
+from fusion.tracking.session import Tracking, tracking_for
 from registry import FusionError, load_plugin
 from registry.errors import blame
 

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from fusion.data.view import View, mirrored
-from fusion.io.halves import as_float32
+from fusion.io.float16 import as_float32
 from fusion.store.scene import Window
 
 RIDGE = 1e-5

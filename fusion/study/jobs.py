@@ -9,8 +9,8 @@ from pathlib import Path
 
 from fusion.recipe.loading import changed
 from fusion.recipe.schema import Recipe
-from fusion.report.manifest import RUNS, Entry, failure_file, finished_run
-from fusion.report.probes import read_probes
+from fusion.reporting.manifest import RUNS, Entry, failure_file, finished_run
+from fusion.reporting.probes import read_probes
 from fusion.store.reader import Store
 from fusion.study.modalities import restricted
 from fusion.study.schema import Study

@@ -17,7 +17,7 @@ from fusion.io.console import note
 from fusion.io.outputs import write_text
 from fusion.study.jobs import Job
 from fusion.study.work import Plugins, work
-from fusion.training.tracking import Tracking
+from fusion.tracking.session import Tracking
 
 THREAD_SETTINGS = (
     "OMP_NUM_THREADS",

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from fusion.data.selection import Selection
-from fusion.inference.run import Run, open_run
 from fusion.io.console import progress
 from fusion.io.outputs import write_text
-from fusion.report.probes import PROBES, Probe, Probes, Trial
+from fusion.reporting.probes import PROBES, Probe, Probes, Trial
+from fusion.runs.record import Run, open_run
 from fusion.store.reader import Store
 from fusion.study import disturbances
 from fusion.study.disturbances import Disturbance, Disturbed

@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from fusion.recipe.schema import Names, Section
-from fusion.report.manifest import Published
+from fusion.reporting.manifest import Published
 
 MAX_RUNS = 10_000
 

@@ -16,7 +16,7 @@ from fusion.study.jobs import Job
 from fusion.study.local import THREAD_SETTINGS, work_logged
 from fusion.study.schema import SlurmConfig
 from fusion.study.work import Plugins
-from fusion.training.tracking import Tracking
+from fusion.tracking.session import Tracking
 from registry import FusionError
 
 POLL_SECONDS = (2.0, 30.0)

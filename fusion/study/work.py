@@ -14,8 +14,8 @@ from fusion.recipe.binding import plugins_of
 from fusion.recipe.loading import changed
 from fusion.study.jobs import Job
 from fusion.study.probe import probe
+from fusion.tracking.session import Tracking
 from fusion.training.plan import plan_run
-from fusion.training.tracking import Tracking
 from fusion.training.train import carry_out, carry_out_tracked
 from registry import FusionError, load_plugin
 from registry.catalogue import CATALOGUES

@@ -15,7 +15,6 @@ from fusion.data.selection import Selection
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
-from fusion.tasks.painting import colour_of, painted
 from fusion.tasks.task import Strip, Task
 from fusion.tasks.verdicts import (
     AnomalyScores,
@@ -25,6 +24,7 @@ from fusion.tasks.verdicts import (
     thresholds,
     windows,
 )
+from fusion.tasks.visualisation import colour_of, painted
 from registry import FusionError
 
 if TYPE_CHECKING:

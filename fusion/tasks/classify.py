@@ -12,7 +12,6 @@ from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.tasks.decisions import softmax
-from fusion.tasks.painting import boxes_for_wandb, colour_of, outlined
 from fusion.tasks.scores import (
     ClassifyScores,
     classify_scores,
@@ -21,6 +20,7 @@ from fusion.tasks.scores import (
     resampled,
 )
 from fusion.tasks.task import Examples, Learner, PatchReader, Task
+from fusion.tasks.visualisation import boxes_for_wandb, colour_of, outlined
 from registry import UNLABELLED, FusionError, unknown
 
 if TYPE_CHECKING:

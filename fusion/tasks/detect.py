@@ -12,10 +12,10 @@ from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.tasks import box_scores
 from fusion.tasks.box_scores import DetectScores, Matches
-from fusion.tasks.painting import boxes_for_wandb, colour_of, outlined
 from fusion.tasks.peaks import Peaks, as_boxes, find_peaks, merged
 from fusion.tasks.slots import BOX_CHANNELS, SCALES, Slots, fitted_anchors, sides_found
 from fusion.tasks.task import Strip, Task
+from fusion.tasks.visualisation import boxes_for_wandb, colour_of, outlined
 from registry import FusionError
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fusion.inference.classical import Describer
-from fusion.inference.run import ESTIMATOR, Outcome
+from fusion.inference.backends.scikit_learn import Describer
 from fusion.io.console import note
 from fusion.io.outputs import atomic
 from fusion.model.estimators import as_bytes, make_estimator, size_of
-from fusion.training.folder import finish_run, start_run
+from fusion.runs.folder import finish_run, start_run
+from fusion.runs.record import ESTIMATOR, Outcome
 from fusion.training.plan import Plan
 from registry import FusionError
 

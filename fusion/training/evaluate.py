@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from fusion.data.selection import Selection
-from fusion.inference.run import METRICS, SCORES, Evaluation, Run, evaluation_of, open_run
 from fusion.io.outputs import write_text
 from fusion.recipe.binding import bind
 from fusion.recipe.loading import changed
+from fusion.runs.record import METRICS, SCORES, Evaluation, Run, evaluation_of, open_run
 from fusion.store.reader import Store, open_store
 from fusion.training.plan import refuse_leak
 from fusion.training.scoring import score_boards

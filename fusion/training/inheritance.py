@@ -3,10 +3,10 @@
 from torch import nn
 
 from fusion.inference.restoring import restore
-from fusion.inference.run import Run, open_run
 from fusion.model.bodies import FeatureFusion, LogitFusion
 from fusion.model.network import Network
 from fusion.recipe.schema import Recipe
+from fusion.runs.record import Run, open_run
 from registry import FusionError
 
 

@@ -18,11 +18,11 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from fusion.data.crops import Crops
 from fusion.inference.labeller import Labeller
 from fusion.inference.restoring import signature
-from fusion.inference.run import Outcome
 from fusion.io.console import note, progress
 from fusion.model.hardware import Hardware, choose_hardware
+from fusion.runs.folder import CHECKPOINT, finish_run
+from fusion.runs.record import Outcome
 from fusion.training.feed import Feed
-from fusion.training.folder import CHECKPOINT, finish_run
 from fusion.training.module import Trainee
 from fusion.training.monitor import HistoryRow, Monitor
 from fusion.training.parts import fitted_parts

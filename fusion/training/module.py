@@ -9,10 +9,10 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
 from fusion.data.crops import KeptBatch
-from fusion.inference.run import FORMAT_VERSION
 from fusion.model.chain import Chain
 from fusion.model.network import Network
 from fusion.recipe.schema import Recipe
+from fusion.runs.record import FORMAT_VERSION
 from registry import Batch
 
 WARM_UP = 0.05

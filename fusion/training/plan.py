@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from importlib.metadata import version
 
 from fusion.data.selection import Selection
-from fusion.inference.run import Record, Run, Source, open_run
 from fusion.model.hardware import choose_hardware
 from fusion.recipe.binding import bind, plugins_of
 from fusion.recipe.loading import changed
 from fusion.recipe.schema import Recipe
+from fusion.runs.record import Record, Run, Source, open_run
 from fusion.store.reader import Store
 from fusion.tasks.catalogue import task_for
 from fusion.tasks.task import Task

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from fusion.inference.run import Run, open_run
 from fusion.io.console import note
 from fusion.io.outputs import claimed
 from fusion.recipe.loading import Overrides, load_recipe
 from fusion.recipe.schema import Recipe
+from fusion.runs.folder import same_run_in, start_run
+from fusion.runs.record import Run, open_run
 from fusion.store.reader import Store, open_store
+from fusion.tracking.session import RunSession, Tracking, tracking_for
 from fusion.training.evaluate import evaluate
-from fusion.training.folder import same_run_in, start_run
 from fusion.training.plan import Plan, plan_run
-from fusion.training.tracking import RunSession, Tracking, tracking_for
 from registry import load_plugin
 
 

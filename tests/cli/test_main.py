@@ -51,6 +51,6 @@ def test_help_and_inspect_do_not_import_torch(tiny_dataset):
 
 
 def test_align_stays_a_function_when_its_subpackage_is_imported():
-    from fusion.align.command import align
+    from fusion.alignment.command import align
 
     assert fusion.align is align

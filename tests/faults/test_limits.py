@@ -136,7 +136,7 @@ def test_a_zip_entry_writes_nothing_outside_its_folder(tmp_path, monkeypatch):
 
 
 def test_a_matrix_that_no_camera_has_is_refused_before_any_warp():
-    from fusion.align.manual import from_matrix
+    from fusion.alignment.manual import from_matrix
 
     for diagonal in ([1e-4, 1e-4, 1], [1, 0.002, 1], [900, 900, 1]):
         with pytest.raises(FusionError, match="Check its numbers"):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fusion
-from fusion.inference.run import FORMAT_VERSION
+from fusion.runs.record import FORMAT_VERSION
 from fusion.store.manifest import VERSION
 from fusion.training.plan import Plan
 from fusion.training.train import carry_out

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from fusion.align.warp import Warp
+from fusion.alignment.warp import Warp
 from fusion.inference.device_warp import DeviceWarp
 from fusion.io.raster import array_raster
 

@@ -7,8 +7,8 @@ from torch import nn
 
 import fusion
 from fusion.data.view import View
-from fusion.inference.folding import folded
-from fusion.inference.probing import measure_reach, pointwise_output
+from fusion.inference.backends.folding import folded
+from fusion.inference.backends.probing import measure_reach, pointwise_output
 from fusion.inference.tiling import Strip, Tiling
 from fusion.io.envi import write_envi
 from fusion.model.hardware import Hardware

@@ -24,7 +24,7 @@ def run(trained):
 @pytest.fixture(scope="module", autouse=True)
 def graphs():
     """Tracing takes seconds, and every test here exports the same run."""
-    from fusion.inference import onnx_graph
+    from fusion.inference.backends import onnx_graph
 
     trace, traced = onnx_graph.trace_parts, []
 
@@ -87,7 +87,7 @@ def test_an_export_that_differs_from_pytorch_is_not_written(run, graphs, monkeyp
         largest.raw_data = bytes(len(largest.raw_data))
         return fronts, rest
 
-    monkeypatch.setattr("fusion.inference.onnx_graph.trace_parts", spoilt)
+    monkeypatch.setattr("fusion.inference.backends.onnx_graph.trace_parts", spoilt)
     with pytest.raises(FusionError, match="differs from PyTorch"):
         fusion.export(run, tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())

@@ -7,8 +7,8 @@ from einops.layers.torch import Rearrange
 from torch import nn
 
 from fusion.data.view import View
-from fusion.inference.splitting import split
-from fusion.inference.torch_engines import FoldedNetwork
+from fusion.inference.backends.pytorch import FoldedNetwork
+from fusion.inference.backends.splitting import split
 from fusion.model.hardware import Hardware
 from fusion.model.network import Network
 from fusion.recipe.schema import DataConfig, ModelConfig, PredictConfig

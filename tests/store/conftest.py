@@ -4,7 +4,7 @@ import yaml
 from PIL import Image
 
 from fusion.io.envi import write_envi
-from fusion.store.prepare import prepare
+from fusion.store.building.prepare import prepare
 from fusion.store.reader import Store
 
 

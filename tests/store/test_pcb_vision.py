@@ -10,8 +10,8 @@ from PIL import Image
 
 from fusion.io import locations
 from fusion.simulate.pcb_vision import write_pcb_vision
+from fusion.store.building.prepare import prepare
 from fusion.store.inspection import describe
-from fusion.store.prepare import prepare
 from fusion.store.reader import Store
 from registry import FusionError
 

@@ -13,15 +13,15 @@ from typer.testing import CliRunner
 from fusion.cli.prepare import prepare as command
 from fusion.io.envi import write_envi
 from fusion.io.outputs import claimed
-from fusion.store import writer
+from fusion.store.building import writer
+from fusion.store.building.prepare import prepare
 from fusion.store.layers import Layer
-from fusion.store.prepare import prepare
 from fusion.store.reader import Store
 from registry import FusionError
 
 KILLED = """
 import os, signal, sys
-from fusion.store import journal, prepare
+from fusion.store.building import journal, prepare
 
 add, steps = journal.Journal.add, iter(range(int(sys.argv[3])))
 

@@ -10,7 +10,7 @@ import torch
 import yaml
 
 import fusion
-from fusion.report import statistics
+from fusion.reporting import statistics
 from fusion.study import local
 from fusion.training import monitor
 from registry import FusionError

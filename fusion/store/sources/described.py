@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fusion.align.manual import from_matrix, from_points
-from fusion.align.result import Alignment
+from fusion.alignment.manual import from_matrix, from_points
+from fusion.alignment.result import Alignment
 from fusion.io.annotations import read_voc, read_yolo
 from fusion.io.console import note
 from fusion.io.documents import validated

@@ -1,0 +1,1 @@
+"""What runs a trained model: PyTorch, scikit-learn or ONNX Runtime."""

@@ -1,0 +1,108 @@
+"""Write a run folder so that a kill at any moment leaves it resumable or whole."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import yaml
+from safetensors.torch import save
+from torch import Tensor
+
+from fusion.io.outputs import atomic, require_folder, write_text
+from fusion.io.spreadsheets import csv_text
+from fusion.runs.record import (
+    ESTIMATOR,
+    HISTORY,
+    METRICS,
+    RECORD,
+    SCORES,
+    WEIGHTS,
+    Outcome,
+    Record,
+    Run,
+    open_run,
+)
+from registry import FusionError
+
+CHECKPOINT = "resume.ckpt"
+CONFIG = "config.yaml"
+
+
+def same_run_in(folder: Path, record: Record, overwrite: bool) -> Run | None:
+    """The run in the folder if it is this one, finished or not. Refuses to replace anything."""
+    require_folder(folder)
+    if not (folder / RECORD).exists():
+        if folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise FusionError(f"{folder} holds files that are no run. Choose another --out.")
+        return None
+    try:
+        found = open_run(folder)
+        if found.record.outcome:
+            found.check_weights()
+    except FusionError:
+        if overwrite:
+            return None
+        raise
+    if found.record.identity == record.identity:
+        return found
+    has_work = found.record.outcome or (folder / CHECKPOINT).exists()
+    if has_work and not overwrite:
+        raise FusionError(
+            f"{folder} holds a different run ({_difference(found.record, record)}). "
+            "Choose another --out, or replace it with --overwrite."
+        )
+    return None
+
+
+def start_run(folder: Path, record: Record, keep_checkpoint: bool) -> None:
+    """Whatever an earlier run left is gone before the record names the new one."""
+    for name in (METRICS, HISTORY, *([] if keep_checkpoint else [CHECKPOINT])):
+        (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / SCORES, ignore_errors=True)
+    for leftover in folder.glob(".*.partial-*"):
+        leftover.unlink()
+    write_text(folder / RECORD, record.model_dump_json(indent=1))
+    for name in (WEIGHTS, ESTIMATOR):
+        (folder / name).unlink(missing_ok=True)
+    config = record.recipe.model_dump(mode="json")
+    write_text(folder / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+
+
+def finish_run(
+    folder: Path,
+    record: Record,
+    outcome: Outcome,
+    weights: Mapping[str, Tensor],
+    history: Sequence[Mapping[str, float]],
+) -> None:
+    with atomic(folder / WEIGHTS, durable=True) as partial:
+        # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
+        partial.write_bytes(
+            save({key: value.contiguous().clone() for key, value in weights.items()})
+        )
+    write_text(folder / HISTORY, csv_text(history[0], (row.values() for row in history)))
+    finished = record.model_copy(update={"outcome": outcome})
+    write_text(folder / RECORD, finished.model_dump_json(indent=1), durable=True)
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+
+
+def _difference(old: Record, new: Record) -> str:
+    if old.source.fingerprint != new.source.fingerprint:
+        return "it was trained on other data"
+    changes = _changed_keys(old.recipe.model_dump(mode="json"), new.recipe.model_dump(mode="json"))
+    if changes:
+        return f"it differs in {', '.join(changes[:5])}"
+    edited = [name for name, code in new.plugins.items() if old.plugins.get(name) != code]
+    return (
+        f"the code of {', '.join(edited)} has changed" if edited else "it started from other runs"
+    )
+
+
+def _changed_keys(old: object, new: object, key: str = "") -> list[str]:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return [key.lstrip(".")] if old != new else []
+    return [
+        found
+        for name in old | new
+        for found in _changed_keys(old.get(name), new.get(name), f"{key}.{name}")
+    ]

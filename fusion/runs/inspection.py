@@ -1,0 +1,80 @@
+"""`fusion inspect`: say what a path holds. Nothing here imports torch."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from fusion.io.documents import validated
+from fusion.io.raw import Reading
+from fusion.recipe.schema import Recipe
+from fusion.runs.record import RECORD, Run, open_run
+from fusion.store.descriptions import DatasetDescription, RasterDescription
+from fusion.store.inspection import describe
+
+
+class RunDescription(BaseModel):
+    kind: Literal["run"] = "run"
+    identity: str
+    finished: bool
+    classes: tuple[str, ...]
+    channels: dict[str, int]
+    store: str
+    simulated: bool
+    labels_drawn_on: str
+    steps: int | None
+    best_step: int | None
+    parameters: int | None
+    metric: str
+    scores: dict[str, float]
+    recipe: Recipe
+
+    def text(self) -> str:
+        inputs = ", ".join(f"{name} ({count} channels)" for name, count in self.channels.items())
+        lines = [
+            f"{'Finished' if self.finished else 'Unfinished'} run {self.identity}",
+            f"inputs    {inputs}",
+            f"classes   {', '.join(self.classes)}, labelled on {self.labels_drawn_on}",
+            f"store     {self.store}{' (simulated)' if self.simulated else ''}",
+        ]
+        if self.finished:
+            lines.append(
+                f"weights   {self.parameters:,}, from step {self.best_step} of {self.steps}"
+            )
+        lines += [f"{split:<9} {self.metric} {score:.3f}" for split, score in self.scores.items()]
+        return "\n".join(lines)
+
+
+def inspect(
+    path: str | Path,
+    *,
+    plot: str | Path | None = None,
+    band_axis: str | None = None,
+    variable: str | None = None,
+) -> RasterDescription | DatasetDescription | RunDescription:
+    """Describe a cube, image, dataset, store or run. `plot` gets the classes' mean spectra."""
+    if (Path(path) / RECORD).is_file():
+        return _describe_run(open_run(path))
+    given = {"band_axis": band_axis, "variable": variable}
+    reading = validated(Reading, {k: v for k, v in given.items() if v is not None}, "The options")
+    return describe(path, plot, reading)
+
+
+def _describe_run(run: Run) -> RunDescription:
+    record, outcome = run.record, run.record.outcome
+    scores = {split: run.scores(split) for split in ("val", "test")}
+    return RunDescription(
+        identity=record.identity,
+        finished=outcome is not None,
+        classes=record.classes,
+        channels={name: modality.channels for name, modality in record.modalities.items()},
+        store=record.source.path,
+        simulated=record.source.simulated,
+        labels_drawn_on=record.source.labels_drawn_on,
+        steps=outcome.steps if outcome else None,
+        best_step=outcome.best_step if outcome else None,
+        parameters=outcome.parameters if outcome else None,
+        metric=record.task.headline_name,
+        scores={split: getattr(own, record.task.headline) for split, own in scores.items() if own},
+        recipe=record.recipe,
+    )

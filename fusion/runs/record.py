@@ -1,0 +1,154 @@
+"""A run folder: its record, its weights, and the network that they make. See docs/runs.md."""
+
+import csv
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, create_model
+from safetensors import SafetensorError, safe_open
+
+from fusion.io.documents import read_versioned
+from fusion.recipe.schema import Recipe
+from fusion.store.preparation import Preparation
+from fusion.tasks.catalogue import TASKS
+from fusion.tasks.task import Scores, Task
+from registry import FusionError, Modality
+
+if TYPE_CHECKING:
+    from fusion.inference.backends.scikit_learn import ClassicalLabeller
+    from fusion.inference.labeller import Labeller
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+WEIGHTS = "weights.safetensors"
+ESTIMATOR = "model.skops"
+HISTORY = "history.csv"
+METRICS = "metrics.json"
+SCORES = "scores"
+
+
+class Source(BaseModel):
+    """The store that a run was trained on."""
+
+    path: str
+    fingerprint: str
+    simulated: bool
+    frame: str
+    labels_drawn_on: str
+    splits: dict[str, tuple[str, ...]]
+
+
+class Outcome(BaseModel):
+    steps: int
+    best_step: int
+    seconds: float
+    parameters: int
+    signature: list[float]
+    """The trained network's answer to a fixed input, which shows if a plug-in has changed."""
+    chosen: dict[str, float] = {}
+    """What the task chose on the validation boards, such as a threshold."""
+
+
+class Record(BaseModel):
+    format_version: int = FORMAT_VERSION
+    identity: str
+    recipe: Recipe
+    classes: tuple[str, ...]
+    modalities: dict[str, Modality]
+    source: Source
+    preparation: Preparation
+    plugins: dict[str, str]
+    seen: list[str]
+    """Fingerprints of every board that shaped the weights, here or in a run it started from."""
+    inherited_steps: int
+    versions: dict[str, str]
+    outcome: Outcome | None = None
+
+    @property
+    def task(self) -> Task:
+        chosen = self.outcome.chosen if self.outcome else None
+        return TASKS[self.recipe.task](self.classes, self.recipe, chosen)
+
+
+class Evaluation(Scores):
+    """The content of metrics.json: these fields, after those of the task's own scores."""
+
+    format_version: int = 1
+    run: str
+    split: str
+    store_fingerprint: str
+    simulated: bool
+    label_set: str | None
+    labels_drawn_on: str
+    other_labels: dict[str, Any]
+    """The same predictions against the labels drawn on each other modality's grid."""
+
+
+@cache
+def evaluation_of(task: str) -> type[Evaluation]:
+    scores: Any = TASKS[task].scores_type
+    fields: Any = {"other_labels": (dict[str, scores], ...)}
+    fields["per_board"] = (scores.model_fields["per_board"].annotation, ...)
+    return create_model("Evaluation", __base__=(Evaluation, scores), **fields)
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    record: Record
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.record.recipe
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.record.outcome is None:
+            raise FusionError(f"{self.folder} has not finished training. Repeat its command.")
+        return self.record.outcome
+
+    def scores(self, split: str = "test") -> Evaluation | None:
+        """The scores on a split of the run's own store, if it has been scored there."""
+        try:
+            return evaluation_of(self.recipe.task).model_validate_json(
+                (self.folder / SCORES / f"{split}.json").read_bytes()
+            )
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def check_weights(self) -> None:
+        """Reads only their header, which knows the file's length."""
+        try:
+            safe_open(self.folder / WEIGHTS, "numpy")
+        except (SafetensorError, OSError) as error:
+            raise FusionError(
+                f"{self.folder / WEIGHTS} is missing or cut short ({error}). Copy the run again, "
+                "or train it again with --overwrite."
+            ) from None
+
+    def history(self) -> list[dict[str, float]]:
+        """A row for each validation."""
+        with (self.folder / HISTORY).open(newline="") as file:
+            return [{key: float(row[key]) for key in row} for row in csv.DictReader(file)]
+
+    def labeller(self, accelerator: str = "auto") -> "Labeller | ClassicalLabeller":
+        from fusion.inference.restoring import edited_plugins, read_weights, restore
+
+        if self.recipe.model.classical:
+            from fusion.inference.backends.scikit_learn import restore_classical
+
+            moments = {name: values.numpy() for name, values in read_weights(self).items()}
+            return restore_classical(self, moments, edited_plugins(self))
+        return restore(self, accelerator)
+
+
+def open_run(folder: str | Path | Run) -> Run:
+    """Read a run's record. This loads no weights and runs no code."""
+    if isinstance(folder, Run):
+        return folder
+    path = Path(folder) / RECORD
+    if not path.is_file():
+        raise FusionError(f"{folder} is not a run: it has no {RECORD}. `fusion train` makes one.")
+    return Run(Path(folder), read_versioned(Record, path, FORMAT_VERSION, "Copy the run again."))

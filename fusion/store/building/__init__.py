@@ -1,0 +1,1 @@
+"""`prepare`: check a dataset's files, register them, and write a store."""

@@ -1,0 +1,63 @@
+"""A dataset whose files have all been checked, with what is to be done to them."""
+
+from dataclasses import dataclass, replace
+
+from fusion.io.raster import Raster
+from fusion.store.bands import with_bands
+from fusion.store.building.journal import Journal, digest
+from fusion.store.building.preprocessing import choose_preprocessing, disagreements
+from fusion.store.building.splits import completed, leaks
+from fusion.store.building.survey import Surveyed, open_capture, survey
+from fusion.store.dataset import Dataset, Split, refuse
+from fusion.store.preparation import Preprocessing
+
+
+@dataclass(frozen=True)
+class Plan:
+    dataset: Dataset
+    boards: list[Surveyed]
+    treatments: dict[str, Preprocessing]
+    split_sets: dict[str, Split]
+
+    def raster(self, found: Surveyed, name: str) -> Raster:
+        capture = found.board.captures[name]
+        capture = replace(capture, reading=capture.reading.model_copy(update={"drop_bands": ()}))
+        raster = open_capture(capture, found.captures[name].band_axis)
+        return with_bands(raster, self.treatments[name].bands)
+
+    def key(self, found: Surveyed, name: str) -> str:
+        """Changes whenever the values that the store would keep of this file do."""
+        treatment = self.treatments[name]
+        kept = (treatment.bands, treatment.dtype, treatment.divisor)
+        return digest(found.captures[name].meaning, kept)
+
+
+def make_plan(dataset: Dataset, journal: Journal) -> Plan:
+    """Raises one error that lists every problem of the dataset."""
+    boards = survey(dataset, journal)
+    cameras = dataset.cameras.items()
+    refuse(
+        [
+            *dataset.problems,
+            *leaks(dataset),
+            *(problem for found in boards for problem in found.problems),
+            *(problem for camera in cameras for problem in disagreements(*camera, boards)),
+        ],
+        dataset.name,
+    )
+
+    groups = {board.id: board.group for board in dataset.boards}
+    pixels = {
+        found.board.id: counts
+        for found in boards
+        if (counts := found.class_counts(len(dataset.classes))) is not None
+    }
+    return Plan(
+        dataset=dataset,
+        boards=boards,
+        treatments={name: choose_preprocessing(name, camera, boards) for name, camera in cameras},
+        split_sets={
+            name: completed(split, pixels, groups, dataset.split_seed)
+            for name, split in dataset.split_sets.items()
+        },
+    )

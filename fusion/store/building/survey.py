@@ -1,0 +1,183 @@
+"""Open every file of a dataset once, so that all its problems are known before the long work."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from fusion.io.arrays import UnknownBandAxis
+from fusion.io.boxes import Boxes
+from fusion.io.calibration import dark_of, reference_files
+from fusion.io.formats import files_of
+from fusion.io.labels import read_board_mask, read_labels
+from fusion.io.locations import Location, stamp_of
+from fusion.io.parallel import in_parallel
+from fusion.io.raster import Raster, open_raster
+from fusion.io.raw import BandAxis
+from fusion.store.building.journal import Journal, digest, digest_array
+from fusion.store.dataset import Board, Capture, Dataset
+from fusion.store.preparation import Bands, Record
+from fusion.store.sampling import level_of, sample_pixels, suits_float16
+from registry import UNLABELLED, FusionError
+
+Facts = TypeVar("Facts", bound=Record)
+
+
+class CaptureFacts(Record):
+    fingerprint: str
+    """Of the values in the file."""
+    meaning: str
+    """Of the values, and of all that turns them into real ones."""
+    shape: tuple[int, int]
+    bands: Bands
+    band_axis: BandAxis | None
+    dtype: str
+    divisor: float
+    references: str | None
+    """Tells one pair of reference files from another."""
+    is_picture: bool
+    is_8_bit: bool
+    level: float
+    suits_float16: bool
+
+
+class MaskFacts(Record):
+    fingerprint: str
+    shape: tuple[int, int]
+    counts: tuple[int, ...]
+    """Pixels of each class."""
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    board: Board
+    captures: dict[str, CaptureFacts] = field(default_factory=dict)
+    labels: dict[tuple[str, str], MaskFacts] = field(default_factory=dict)
+    masks: dict[str, MaskFacts] = field(default_factory=dict)
+    boxes: dict[str, Boxes] = field(default_factory=dict)
+    """By the one modality that they are drawn on."""
+    problems: list[str] = field(default_factory=list)
+
+    def class_counts(self, classes: int) -> np.ndarray | None:
+        """Boxes or else pixels of each class. None for an unlabelled board."""
+        for boxes in self.boxes.values():
+            return boxes.counts(classes)
+        return next((np.array(facts.counts) for facts in self.labels.values()), None)
+
+
+def survey(dataset: Dataset, journal: Journal) -> list[Surveyed]:
+    return in_parallel(partial(_survey_board, dataset, journal), dataset.boards, "Checking files")
+
+
+def open_capture(capture: Capture, band_axis: BandAxis | None) -> Raster:
+    return open_raster(capture.path, capture.reading.model_copy(update={"band_axis": band_axis}))
+
+
+def _survey_board(dataset: Dataset, journal: Journal, board: Board) -> Surveyed:
+    found = Surveyed(board)
+    coding = (list(dataset.coding.values.items()), list(dataset.coding.colours.items()))
+
+    def attempt(into: dict, key: object, look: Callable[[], object], advice: str = "") -> None:
+        try:
+            into[key] = look()
+        except FusionError as error:
+            is_absent = str(error).endswith("does not exist.")
+            found.problems.append(f"Board {board.id}: {error}{advice * is_absent}")
+
+    def mask(path: Location, read: Callable[[Location], np.ndarray], *options: object) -> Record:
+        key = digest("mask", _stamps(path), options)
+        return journal.once(key, MaskFacts, lambda: _mask_facts(read(path), len(dataset.classes)))
+
+    labels = partial(read_labels, coding=dataset.coding)
+    for key, path in board.labels.items():
+        advice = " If the board has no labels, list it under `unlabelled`."
+        attempt(found.labels, key, partial(mask, path, labels, coding), advice)
+    for grid, path in board.masks.items():
+        attempt(found.masks, grid, partial(mask, path, read_board_mask, len(dataset.classes)))
+    for name, capture in board.captures.items():
+        drawn = next((f.shape for (_, grid), f in found.labels.items() if grid == name), None)
+        attempt(found.captures, name, partial(_look_at, capture, drawn, journal))
+    if (drawing := board.boxes) and (facts := found.captures.get(drawing.grid)):
+        attempt(found.boxes, drawing.grid, lambda: drawing.read().on(facts.shape))
+    found.problems.extend(_misfits(found))
+    return found
+
+
+def _stamps(*paths: Location | None) -> list[str]:
+    return [stamp_of(file) for path in paths if path for file in files_of(path)]
+
+
+def _mask_facts(labels: np.ndarray, classes: int) -> MaskFacts:
+    counts = [int(np.count_nonzero(labels == label)) for label in range(min(classes, UNLABELLED))]
+    return MaskFacts(fingerprint=digest_array(labels), shape=labels.shape, counts=tuple(counts))
+
+
+def _look_at(capture: Capture, drawn: tuple[int, int] | None, journal: Journal) -> CaptureFacts:
+    white, dark = reference_files(capture.path, capture.reading)
+    references = _stamps(white, dark, dark_of(white) if white else None)
+    key = digest("capture", _stamps(capture.path), references, capture.reading)
+    return journal.once(key, CaptureFacts, lambda: _capture_facts(capture, drawn, references))
+
+
+def _capture_facts(
+    capture: Capture, drawn: tuple[int, int] | None, references: list[str]
+) -> CaptureFacts:
+    raster, axis = _opened(capture, drawn)
+    raw = raster.raw
+    pixels = sample_pixels(raster)
+    dead = {raster.kept[band] for band in np.flatnonzero(np.isnan(pixels).mean(axis=0) > 0.5)}
+    if len(dead) == len(raster.kept):
+        raise FusionError(f"{raw.name} has no band that is valid in most of its pixels.")
+
+    fingerprint = digest_array(raw.values)
+    arrays = [raw.transparent, *((r.dark, r.span) if (r := raster.references) else ())]
+    return CaptureFacts(
+        fingerprint=fingerprint,
+        meaning=digest(
+            fingerprint,
+            [digest_array(array) for array in arrays if array is not None],
+            (raster.divisor, raster.no_data, raster.clip, Bands.of(raster)),
+        ),
+        shape=raster.shape[:2],
+        bands=Bands.of(raster).without(dead),
+        band_axis=axis,
+        dtype=raw.values.dtype.name,
+        divisor=raster.divisor,
+        references=digest(references) if references else None,
+        is_picture=raw.is_picture,
+        is_8_bit=raster.pixels() is not None,
+        level=level_of(pixels),
+        suits_float16=suits_float16(pixels.clip(*raster.clip) if raster.clip else pixels),
+    )
+
+
+def _opened(capture: Capture, drawn: tuple[int, int] | None) -> tuple[Raster, BandAxis | None]:
+    """Where a bare array does not tell its band axis, the size of its labels may."""
+    try:
+        return open_raster(capture.path, capture.reading), capture.reading.band_axis
+    except UnknownBandAxis as error:
+        fitting = [axis for axis, grid in error.grids.items() if grid == drawn]
+        if len(fitting) != 1:
+            raise
+        return open_capture(capture, fitting[0]), fitting[0]
+
+
+def _misfits(found: Surveyed) -> Iterator[str]:
+    board = found.board
+    drawn = [(board.labels[key], key[1], facts) for key, facts in found.labels.items()]
+    drawn += [(board.masks[grid], grid, facts) for grid, facts in found.masks.items()]
+    shapes = {name: facts.shape for name, facts in found.captures.items()}
+    for path, grid, facts in drawn:
+        if shapes.get(grid, facts.shape) == facts.shape:
+            continue
+        advice = "A mask has the size of the picture that it is drawn on."
+        if fits := [name for name, shape in shapes.items() if shape == facts.shape]:
+            advice = f"If it is drawn on {fits[0]}, write its pattern as `{fits[0]}: PATTERN`."
+        elif facts.shape == shapes[grid][::-1]:
+            advice = "Turn the mask to match the picture as a viewer shows it."
+        yield (
+            f"Board {board.id}: {path} is {facts.shape[0]} x {facts.shape[1]} (rows x columns), "
+            f"but {grid} is {shapes[grid][0]} x {shapes[grid][1]}. {advice}"
+        )

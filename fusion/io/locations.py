@@ -123,7 +123,7 @@ def mapped(file: Location) -> np.ndarray:
     return content
 
 
-def room_for(shape: tuple[int, ...], dtype: np.dtype, file: Location) -> np.ndarray:
+def room_for(shape: tuple[int, ...], dtype: np.dtype, file: Location | str) -> np.ndarray:
     """An array to decompress `file` into: in memory when small, else in a temporary file."""
     size = int(np.prod(shape, dtype=object)) * dtype.itemsize
     if size <= MAX_BYTES_IN_MEMORY:
@@ -132,7 +132,7 @@ def room_for(shape: tuple[int, ...], dtype: np.dtype, file: Location) -> np.ndar
         return np.asarray(np.memmap(backing, dtype, "w+", shape=shape))
 
 
-def _temporary(size: int, file: Location) -> IO[bytes]:
+def _temporary(size: int, file: Location | str) -> IO[bytes]:
     folder = tempfile.gettempdir()
     if size > MAX_UNPACKED_BYTES:
         raise FusionError(

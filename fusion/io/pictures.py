@@ -54,7 +54,7 @@ def as_picture(
 ) -> RawCube:
     """Grey or colour pixels, with or without alpha, on the scale of their type."""
     pixels = _upright(np.atleast_3d(pixels), orientation)
-    transparent = None
+    transparent = alpha = None
     if pixels.shape[2] in (2, 4):
         pixels, alpha = np.ascontiguousarray(pixels[..., :-1]), pixels[..., -1]
         transparent = None if alpha.all() else alpha == 0
@@ -64,6 +64,7 @@ def as_picture(
         divisor=_white_level(pixels),
         is_picture=True,
         transparent=transparent,
+        alpha=alpha,
         palette_indices=None if indices is None else _upright(indices, orientation),
     )
 

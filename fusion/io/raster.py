@@ -1,7 +1,8 @@
 """A cube or photo that is read a strip at a time, as real values."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -65,12 +66,18 @@ class Raster:
 
     def pixels(self) -> np.ndarray | None:
         """The uint8 values of an 8-bit picture that `read` would only divide by 255."""
+        return self._pixels
+
+    @cached_property
+    def _pixels(self) -> np.ndarray | None:
         raw = self.raw
         changes = (raw.transparent, self.no_data, self.references, self.clip)
         is_plain = all(change is None for change in changes) and self.divisor == 255
         is_whole = self.kept == tuple(range(raw.values.shape[2]))
         is_8_bit = raw.is_picture and raw.values.dtype == np.uint8
-        return raw.values if is_8_bit and is_plain and is_whole else None
+        if not (is_8_bit and is_plain):
+            return None
+        return raw.values if is_whole else raw.values.take(self.kept, axis=2)
 
     def _convert(self, source: np.ndarray, values: np.ndarray, sensor: tuple) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -128,12 +135,17 @@ def open_raster(
         raw = read_raw(path, reading, bands)
         white, dark = reference_files(path, reading)
 
+    raw = _with_alpha(raw, reading)
     if white or dark:
         references = read_references(raw, white, dark, reading)
     elif references:
         check_fit(references.dark.shape, raw, "The reference that was used in training")
 
-    references = references and references.for_scan(raw)
+    return raster_of(raw, reading, references and references.for_scan(raw))
+
+
+def raster_of(raw: RawCube, reading: Reading, references: References | None = None) -> Raster:
+    """A file's values with the user's options, which win over what the file says."""
     kept = _kept_bands(raw, reading, references)
     wavelengths = raw.wavelengths or reading.wavelengths
     return Raster(
@@ -154,18 +166,30 @@ def array_raster(values: np.ndarray, wavelengths: Sequence[float] | None = None)
     )
 
 
+def _with_alpha(raw: RawCube, reading: Reading) -> RawCube:
+    """Some datasets keep another camera's picture in the alpha band, where 0 hides nothing."""
+    is_band = reading.alpha == "band" or raw.values.shape[2] in (reading.bands or ())
+    if raw.alpha is None or (reading.alpha == "mask" and not is_band):
+        return raw
+    values = np.dstack([raw.values, raw.alpha]) if is_band else raw.values
+    return replace(raw, values=values, transparent=None, alpha=None)
+
+
 def _kept_bands(raw: RawCube, reading: Reading, references: References | None) -> tuple[int, ...]:
     count = raw.values.shape[2]
     if not raw.wavelengths and reading.wavelengths and len(reading.wavelengths) != count:
         raise FusionError(
             f"{raw.name} has {count} bands, but {len(reading.wavelengths)} wavelengths are given."
         )
-    if max(reading.drop_bands, default=0) >= count:
-        raise FusionError(
-            f"drop_bands names band {max(reading.drop_bands)}, but {raw.name} has only bands "
-            f"0 to {count - 1}."
-        )
+    for key, named in (("bands", reading.bands or ()), ("drop_bands", reading.drop_bands)):
+        if max(named, default=0) >= count:
+            raise FusionError(
+                f"{key} names band {max(named)}, but {raw.name} has only bands 0 to {count - 1}."
+            )
     unused = {*reading.drop_bands, *raw.bad_bands, *(references.dead_bands if references else ())}
-    if len(unused) == count:
-        raise FusionError(f"{raw.name} has no band left: all {count} are dropped or marked bad.")
-    return tuple(band for band in range(count) if band not in unused)
+    wanted = reading.bands or range(count)
+    if unused.issuperset(wanted):
+        raise FusionError(
+            f"{raw.name} has no band left: all {len(wanted)} are dropped or marked bad."
+        )
+    return tuple(band for band in wanted if band not in unused)

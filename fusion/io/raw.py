@@ -27,6 +27,10 @@ class RawCube:
     is_picture: bool = False
     transparent: np.ndarray | None = None
     palette_indices: np.ndarray | None = None
+    alpha: np.ndarray | None = None
+    """The (lines, samples) band that the file calls alpha, which `values` leaves out."""
+    parts: tuple[int, ...] = ()
+    """Of several stacked files, how many bands each gave."""
 
 
 class Reading(BaseModel):
@@ -40,14 +44,18 @@ class Reading(BaseModel):
     calibrate: bool = True
     clip: tuple[FiniteFloat, FiniteFloat] | None = None
     no_data: FiniteFloat | None = None
+    bands: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)] | None = None
+    alpha: Literal["mask", "band", "ignore"] = "mask"
     drop_bands: tuple[Annotated[int, Field(ge=0)], ...] = ()
     wavelengths: tuple[Positive, ...] | None = None
     variable: str | None = None
     band_axis: BandAxis | None = None
 
-    @field_validator("drop_bands", mode="before")
+    @field_validator("bands", "drop_bands", mode="before")
     @classmethod
     def _expand_ranges(cls, given: object) -> object:
+        if given is None:
+            return None
         if not isinstance(given, list | tuple):
             raise ValueError("give a list of band numbers or ranges from 0, such as [0-9, 223].")
         bands: list[object] = []
@@ -58,6 +66,13 @@ class Reading(BaseModel):
                 bands += range(int(first), int(last) + 1)
             else:
                 bands.append(item)
+        return bands
+
+    @field_validator("bands")
+    @classmethod
+    def _once_each(cls, bands: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if bands and len(set(bands)) < len(bands):
+            raise ValueError("name each band once.")
         return bands
 
     @field_validator("clip")

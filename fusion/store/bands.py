@@ -69,7 +69,7 @@ def match_bands(found: Bands, wanted: Bands, name: str, is_picture: bool) -> Ble
             return _interpolation(have, want, name, "nm")
     elif is_picture and found.count == 1 and wanted.count == 3:
         return _selection(np.zeros(channels, int))
-    elif found.count == len(found.kept) == channels:
+    elif wanted.count != found.count == len(found.kept) == channels:
         return _selection(np.arange(channels))
     elif found.count != wanted.count:
         lacking = "this file has" if wanted.wavelengths else "the other boards have"

@@ -38,6 +38,12 @@ class Capture:
 
     path: Location
     reading: Reading
+    stacked: tuple[Location, ...] = ()
+    """Further files, whose bands follow those of `path`."""
+
+    @property
+    def paths(self) -> tuple[Location, ...]:
+        return (self.path, *self.stacked)
 
 
 @dataclass(frozen=True)

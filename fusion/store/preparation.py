@@ -1,6 +1,8 @@
 """How a store's files were treated. A run keeps this, so that new files are treated alike."""
 
 import base64
+from bisect import bisect_right
+from itertools import accumulate, groupby
 from typing import Literal
 
 import numpy as np
@@ -61,7 +63,7 @@ class Preprocessing(Record):
     """What is done to one modality."""
 
     reading: Reading
-    """Without paths, and without `drop_bands`, which `bands` has absorbed."""
+    """Without paths, and without its `bands` and `drop_bands`, which the next field absorbs."""
     bands: Bands
     references: SharedReferences | None = None
     is_picture: bool
@@ -78,10 +80,24 @@ class Preprocessing(Record):
     ratio: tuple[float, float] = (1, 1)
     """This modality's usual number of pixels per frame pixel, along its own x and y."""
     scale: int = 1
+    file_bands: tuple[int, ...] = ()
+    """Of a modality of several files, how many bands each file has."""
 
     @property
     def channels(self) -> int:
         return len(self.bands.kept)
+
+    @property
+    def parts(self) -> tuple[int, ...]:
+        """How many of the channels each file gave, in order."""
+        ends = list(accumulate(self.file_bands))
+        files = groupby(bisect_right(ends, band) for band in self.bands.kept)
+        return tuple(len(list(bands)) for _, bands in files)
+
+    @property
+    def is_8_bit(self) -> bool:
+        """Whether the values are 8-bit pictures, kept as they came."""
+        return self.is_picture and (self.dtype, self.divisor) == ("uint8", 255)
 
 
 class Preparation(Record):

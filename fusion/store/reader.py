@@ -23,6 +23,12 @@ class StoredModality:
     channels: int
     wavelengths: tuple[float, ...] | None
     scale: int
+    is_picture: bool = False
+    """Its files are photos or other pictures on 0-1, and not spectra."""
+    is_8_bit: bool = False
+    """They are pictures, and are kept as uint8."""
+    parts: tuple[int, ...] = ()
+    """How many of the channels each of its files gave, in order."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +75,15 @@ class Store:
         self.preparation = manifest.preparation
         self.frame = manifest.preparation.frame
         self.modalities = {
-            name: StoredModality(name, kept.channels, kept.bands.wavelengths, kept.scale)
+            name: StoredModality(
+                name,
+                kept.channels,
+                kept.bands.wavelengths,
+                kept.scale,
+                kept.is_picture,
+                kept.is_8_bit,
+                kept.parts,
+            )
             for name, kept in manifest.preparation.modalities.items()
         }
         self.boards = tuple(board.id for board in manifest.boards)

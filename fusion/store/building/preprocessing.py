@@ -19,7 +19,10 @@ def choose_preprocessing(name: str, camera: Camera, boards: Sequence[Surveyed]) 
     facts = [found.captures[name] for found in boards]
     capture = boards[0].board.captures[name]
     bands = _common_bands(facts)
-    if lost := sorted({*range(bands.count)} - {*bands.kept, *capture.reading.drop_bands}):
+    if lost := sorted(
+        {*(capture.reading.bands or range(bands.count))}
+        - {*bands.kept, *capture.reading.drop_bands}
+    ):
         note(f"{name}: left out bands {some(lost)}, which are marked bad or hold no valid values.")
 
     references = None
@@ -30,8 +33,14 @@ def choose_preprocessing(name: str, camera: Camera, boards: Sequence[Surveyed]) 
     dtype, divisor = _number_type(facts)
     levels = [fact.level for fact in facts if fact.level] or [0]
     axes = {fact.band_axis for fact in facts}
-    portable = {"white": None, "dark": None, "drop_bands": ()}
-    portable["band_axis"] = axes.pop() if len(axes) == 1 else None  # type: ignore[assignment]
+    portable = {
+        "white": None,
+        "dark": None,
+        "bands": None,
+        "drop_bands": (),
+        "band_axis": axes.pop() if len(axes) == 1 else None,
+        "alpha": "band" if facts[0].alpha_is_band else capture.reading.alpha,
+    }
     return Preprocessing.model_validate(
         {
             "reading": capture.reading.model_dump() | portable,
@@ -44,6 +53,7 @@ def choose_preprocessing(name: str, camera: Camera, boards: Sequence[Surveyed]) 
             "divisor": divisor,
             "registered": camera.registered,
             "is_checked": camera.is_checked,
+            "file_bands": facts[0].file_bands,
         }
     )
 

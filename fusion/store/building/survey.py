@@ -14,8 +14,9 @@ from fusion.io.formats import files_of
 from fusion.io.labels import read_board_mask, read_labels
 from fusion.io.locations import Location, stamp_of
 from fusion.io.parallel import in_parallel
-from fusion.io.raster import Raster, open_raster
+from fusion.io.raster import Raster
 from fusion.io.raw import BandAxis
+from fusion.io.stacks import open_stack
 from fusion.store.building.journal import Journal, digest, digest_array
 from fusion.store.dataset import Board, Capture, Dataset
 from fusion.store.preparation import Bands, Record
@@ -41,6 +42,8 @@ class CaptureFacts(Record):
     is_8_bit: bool
     level: float
     suits_float16: bool
+    file_bands: tuple[int, ...] = ()
+    alpha_is_band: bool = False
 
 
 class MaskFacts(Record):
@@ -72,7 +75,7 @@ def survey(dataset: Dataset, journal: Journal) -> list[Surveyed]:
 
 
 def open_capture(capture: Capture, band_axis: BandAxis | None) -> Raster:
-    return open_raster(capture.path, capture.reading.model_copy(update={"band_axis": band_axis}))
+    return open_stack(capture.paths, capture.reading.model_copy(update={"band_axis": band_axis}))
 
 
 def _survey_board(dataset: Dataset, journal: Journal, board: Board) -> Surveyed:
@@ -115,9 +118,11 @@ def _mask_facts(labels: np.ndarray, classes: int) -> MaskFacts:
 
 
 def _look_at(capture: Capture, drawn: tuple[int, int] | None, journal: Journal) -> CaptureFacts:
-    white, dark = reference_files(capture.path, capture.reading)
-    references = _stamps(white, dark, dark_of(white) if white else None)
-    key = digest("capture", _stamps(capture.path), references, capture.reading)
+    references = []
+    for path in capture.paths:
+        white, dark = reference_files(path, capture.reading)
+        references += _stamps(white, dark, dark_of(white) if white else None)
+    key = digest("capture", _stamps(*capture.paths), references, capture.reading)
     return journal.once(key, CaptureFacts, lambda: _capture_facts(capture, drawn, references))
 
 
@@ -149,6 +154,8 @@ def _capture_facts(
         is_picture=raw.is_picture,
         is_8_bit=raster.pixels() is not None,
         level=level_of(pixels),
+        file_bands=raw.parts,
+        alpha_is_band=raw.is_picture and not raw.parts and raw.values.shape[2] in (2, 4),
         suits_float16=suits_float16(pixels.clip(*raster.clip) if raster.clip else pixels),
     )
 
@@ -156,7 +163,7 @@ def _capture_facts(
 def _opened(capture: Capture, drawn: tuple[int, int] | None) -> tuple[Raster, BandAxis | None]:
     """Where a bare array does not tell its band axis, the size of its labels may."""
     try:
-        return open_raster(capture.path, capture.reading), capture.reading.band_axis
+        return open_stack(capture.paths, capture.reading), capture.reading.band_axis
     except UnknownBandAxis as error:
         fitting = [axis for axis, grid in error.grids.items() if grid == drawn]
         if len(fitting) != 1:

@@ -50,7 +50,7 @@ class _Describer:
         self.splits |= file.split_sets
 
         entries = file.modalities.values()
-        self.required = [*(entry.path for entry in entries), *self.labels.values()]
+        self.required = [*(path for entry in entries for path in entry.path), *self.labels.values()]
         references = [str(path) for e in entries for path in (e.white, e.dark) if path]
         self.finder = Finder(root, [*self.required, *self.masks.values(), *references])
         self.on_disk = {board for pattern in self.required for board in self.finder.ids(pattern)}
@@ -84,7 +84,7 @@ class _Describer:
 
     def _likely_frame(self) -> str:
         modalities = self.file.modalities
-        cubes = [name for name, e in modalities.items() if not e.path.lower().endswith(PICTURES)]
+        cubes = [name for name, e in modalities.items() if not e.path[0].lower().endswith(PICTURES)]
         for candidates in (list(modalities), [name for name in modalities if name == "hsi"], cubes):
             if len(candidates) == 1:
                 return candidates[0]
@@ -178,7 +178,15 @@ class _Describer:
         options = {key: getattr(entry, key) for key in Reading.model_fields}
         for key in ("white", "dark"):
             options[key] = options[key] and self.finder.find(str(options[key]), board)
-        return Capture(self.finder.find(entry.path, board), Reading.model_construct(**options))
+        if entry.alpha == "mask" and self._reads_alpha(entry):
+            options["alpha"] = "ignore"
+        first, *stacked = (self.finder.find(pattern, board) for pattern in entry.path)
+        return Capture(first, Reading.model_construct(**options), tuple(stacked))
+
+    def _reads_alpha(self, entry: ModalityEntry) -> bool:
+        """Whether some modality takes the second of two or the fourth of four bands of its file."""
+        sharing = (other for other in self.file.modalities.values() if other.path == entry.path)
+        return max((band for other in sharing for band in other.bands or ()), default=0) in (1, 3)
 
     def _camera(self, entry: ModalityEntry) -> Camera:
         references = [str(path) for path in (entry.white, entry.dark) if path]
@@ -192,7 +200,7 @@ class _Describer:
             registered=self.file.registered if entry.registered is None else entry.registered,
             scale=entry.scale,
             rig=self._rig(self.file.rig if entry.rig is None else entry.rig),
-            is_shared=ID not in entry.path and not is_frame,
+            is_shared=not any(ID in path for path in entry.path) and not is_frame,
             shares_references=bool(references) and not any(ID in path for path in references),
         )
 

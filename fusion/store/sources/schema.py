@@ -86,7 +86,7 @@ class _Entry(BaseModel):
 
 
 class ModalityEntry(_Entry, Reading):
-    path: str
+    path: Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
     scale: Annotated[int, AfterValidator(_scale)] | None = None
     registered: bool | None = None
     rig: Any = None
@@ -121,7 +121,7 @@ class DatasetFile(_Entry):
         Name,
         Annotated[
             ModalityEntry,
-            BeforeValidator(lambda given: {"path": given} if isinstance(given, str) else given),
+            BeforeValidator(lambda given: given if isinstance(given, dict) else {"path": given}),
         ],
     ] = Field(min_length=1)
     frame: str | None = None

@@ -12,7 +12,7 @@ from fusion.inference.engine import Engine
 from fusion.inference.results import Options
 from fusion.io.annotations import Annotation, read_yolo
 from fusion.io.boxes import Boxes
-from fusion.io.locations import read_text
+from fusion.io.text import read_text
 from fusion.runs.record import Record
 from fusion.tasks.classify import Classify
 from registry import UNLABELLED, FusionError

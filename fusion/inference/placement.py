@@ -10,8 +10,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fusion.io.annotations import number_in, read_lines
+from fusion.io.annotations import number_in
 from fusion.io.boxes import Boxes
+from fusion.io.text import read_lines
 from fusion.tasks.visualisation import outlined
 from registry import FusionError, unknown
 

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from xml.etree import ElementTree
 
 import numpy as np
 
 from fusion.io.boxes import Boxes
 from fusion.io.console import note
-from fusion.io.locations import Location, read_small, read_text, reading_errors
+from fusion.io.documents import read_xml
+from fusion.io.locations import Location
+from fusion.io.text import read_lines
 from registry import FusionError
 
 SHARES = (1, 1)
@@ -104,8 +105,7 @@ class VocFile:
 
 def read_voc(path: Location) -> VocFile:
     """VOC counts pixels from 1 and includes the last, so only the minima move."""
-    with reading_errors(path):
-        root = ElementTree.fromstring(read_small(path))
+    root = read_xml(path)
     if root.tag != "annotation":
         raise FusionError(f"{path} is not a Pascal VOC file: it does not begin with <annotation>.")
 
@@ -124,10 +124,6 @@ def read_voc(path: Location) -> VocFile:
     rows, columns = (round(number_in(side, f"{path}, <size>,")) for side in sides)
     shape = (rows, columns) if rows and columns else None
     return VocFile(str(path), root.findtext("filename", "").strip(), shape, corners, names)
-
-
-def read_lines(path: Location) -> list[str]:
-    return [line.strip() for line in read_text(path).splitlines()]
 
 
 def _numbers(path: Location) -> Iterator[tuple[str, list[float]]]:

@@ -1,4 +1,4 @@
-"""Read the YAML that users write and the JSON that runs keep, and check it against a model."""
+"""Read YAML, JSON and XML, and check what they hold against a model."""
 
 import re
 from collections.abc import Iterator
@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar, get_args
 
 import yaml
+from lxml import etree
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails, from_json
 
-from fusion.io.locations import read_small
+from fusion.io.locations import MAX_TEXT_BYTES, Location, read_small
+from fusion.io.text import read_text
 from registry import FusionError, unknown
 
 MAX_BYTES = 4_000_000
@@ -51,21 +53,13 @@ def read_yaml(path: str | Path, *, as_typed: bool = False) -> dict[str, Any]:
     With `as_typed` every value stays text, so that ids such as 007 and 1.10 survive; `validated`
     then turns text into numbers where the model asks for them.
     """
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise FusionError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > MAX_BYTES:
-        raise FusionError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a YAML file.")
-
-    document = parse_yaml(content, str(path), as_typed=as_typed)
+    document = parse_yaml(read_text(Path(path), MAX_BYTES), str(path), as_typed=as_typed)
     if not isinstance(document, dict):
         raise FusionError(f"{path} should hold lines of the form `key: value`, but does not.")
     return document
 
 
-def parse_yaml(text: str | bytes, source: str, *, as_typed: bool = False) -> Any:
+def parse_yaml(text: str, source: str, *, as_typed: bool = False) -> Any:
     """Parse one YAML value, such as the right side of `seeds=[0,1]`."""
     loader = _TextLoader if as_typed else _ValueLoader
     try:
@@ -75,17 +69,17 @@ def parse_yaml(text: str | bytes, source: str, *, as_typed: bool = False) -> Any
         raise FusionError(_syntax_message(error, text, source)) from None
     except yaml.reader.ReaderError as error:
         raise FusionError(
-            f"{source} is not UTF-8 text (at byte {error.position}). Save it as UTF-8."
+            f"{source} holds a control character, at position {error.position}. Delete it."
         ) from None
     except (ValueError, LookupError, AttributeError) as error:  # From tags, as in `!!int x`.
         raise FusionError(f"{source} holds a value that cannot be read: {error}") from None
 
 
-def _syntax_message(error: yaml.MarkedYAMLError, text: str | bytes, source: str) -> str:
+def _syntax_message(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
     """Quotes the line with repr, which shows up tabs and no-break spaces."""
     is_in_token = "scanning" in str(error.context)
     mark = error.context_mark if is_in_token and error.context_mark else error.problem_mark
-    lines = (text if isinstance(text, str) else text.decode(errors="replace")).splitlines()
+    lines = text.splitlines()
     if mark and mark.line < len(lines):
         source += f", line {mark.line + 1} ({lines[mark.line][:60]!r})"
     return (
@@ -134,6 +128,20 @@ def _check_key(event: Any, parent: _Collection, source: str) -> None:
             line = event.start_mark.line + 1  # type: ignore[union-attr]
             raise FusionError(f"{source}, line {line}: {event.value!r} is given twice. Keep one.")
         parent.keys.add(event.value)
+
+
+def read_xml(path: Location, limit: int = MAX_TEXT_BYTES) -> Any:
+    """The root element of an XML file, in whatever encoding it declares.
+
+    Args:
+        path: The file.
+        limit: The size in bytes above which it is refused.
+    """
+    parser = etree.XMLParser(remove_comments=True, resolve_entities=False)
+    try:
+        return etree.fromstring(read_small(path, limit), parser)
+    except etree.XMLSyntaxError as error:
+        raise FusionError(f"Cannot read {path} as XML: {error.msg}. Export it again.") from None
 
 
 def read_versioned(model: type[Model], path: Path, version: int, remedy: str) -> Model:

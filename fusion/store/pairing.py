@@ -11,8 +11,9 @@ from fusion.alignment.geometry import centre, jacobian
 from fusion.alignment.manual import from_matrix
 from fusion.alignment.result import Alignment
 from fusion.io.documents import validated
-from fusion.io.locations import Location, read_text, reading_errors
+from fusion.io.locations import Location, reading_errors
 from fusion.io.raster import Raster
+from fusion.io.text import read_text
 from registry import FusionError
 
 SCALES = (1, 2, 4, 8)

@@ -27,7 +27,7 @@ def test_a_merged_key_may_be_replaced():
     assert parse_yaml("a: &a {x: x, y: 1}\nb: {<<: *a, y: 2}", "x")["b"] == {"x": "x", "y": 2}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_files_from_windows(tmp_path, encoding):
     (tmp_path / "x.yaml").write_bytes("a: é\r\nb: 1\r\n".encode(encoding))
     assert read_yaml(tmp_path / "x.yaml") == {"a": "é", "b": 1}
@@ -43,7 +43,7 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" fo
         (b"a:\n\tb: 1", "line 2.*tabs"),
         ("a: 1\nb:\xa02\nc: 3".encode(), r"line 2 \('b:\\xa02'\)"),
         (b"a: {id}.png", "quotes"),
-        (b"a: caf\xe9 noir", "UTF-8"),
+        (b"a: \0\1", "UTF-8"),
         (b"", "key: value"),
         (b"a: " + b"[" * 40 + b"]" * 40, "nested more than 32"),
         (b"b: " + b"[" * 100_000, "nest"),

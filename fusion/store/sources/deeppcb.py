@@ -3,8 +3,9 @@
 from functools import partial
 from pathlib import Path
 
-from fusion.io.annotations import read_corners, read_lines
+from fusion.io.annotations import read_corners
 from fusion.io.raw import Reading
+from fusion.io.text import read_lines
 from fusion.store.dataset import Board, Camera, Capture, Dataset, Drawing
 from fusion.store.sources.pictures import SUFFIXES, box_dataset
 

@@ -3,9 +3,10 @@
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from fusion.io.annotations import VocFile, read_lines, read_voc
+from fusion.io.annotations import VocFile, read_voc
 from fusion.io.console import note
 from fusion.io.locations import is_hidden
+from fusion.io.text import read_lines
 from fusion.store.dataset import Dataset, some
 from fusion.store.sources.pictures import Picture, part_named, picture_dataset, pictures_in
 from registry import FusionError

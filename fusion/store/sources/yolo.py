@@ -5,9 +5,10 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from fusion.io.annotations import Annotation, read_lines, read_yolo
+from fusion.io.annotations import Annotation, read_yolo
 from fusion.io.boxes import Boxes
 from fusion.io.console import note
+from fusion.io.text import read_lines
 from fusion.store.dataset import Dataset
 from fusion.store.sources.pictures import Picture, picture_dataset, pictures_in
 from registry import FusionError

@@ -28,6 +28,7 @@ from fusion.data.view import View
 from fusion.inference.board import open_board
 from fusion.io.raster import open_raster
 from fusion.recipe.schema import PredictConfig
+from fusion.runs.restoring import restore_network
 from fusion.simulate.dataset import write_dataset
 from fusion.store.reader import StoredScene
 from registry import register_model
@@ -150,7 +151,7 @@ def plain_script(network, header, out):
 def against_peer(folder, size):
     header, out = files_of(folder, size)["hsi"], folder / "out"
     network, predictor = (
-        fusion.open_run(folder / "smp").labeller().network,
+        restore_network(fusion.open_run(folder / "smp")),
         fusion.load(folder / "smp"),
     )
     theirs = best_seconds(partial(plain_script, network, header, folder / "plain.png"), 2)

@@ -20,6 +20,7 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 
 import fusion
+from fusion.inference.restoring import restore
 from fusion.io.parallel import cores
 from fusion.model.hardware import choose_hardware
 from fusion.simulate.dataset import write_dataset
@@ -96,7 +97,7 @@ def recipe_rates(name, overrides, store, folder):
 
     step = (starts[-1] - starts[WARM_STEPS - 1]) / TIMED_STEPS
     pixels = setup.crops.batch * setup.crops.shape[0] * setup.crops.shape[1]
-    labeller = fusion.open_run(folder).labeller()
+    labeller = restore(fusion.open_run(folder))
     selection = setup.plan.selection()
     view = selection.view(selection.boards("test")[0])
     predicting = BOARD[0] * BOARD[1] / seconds(lambda: labeller.labels(view), 10)

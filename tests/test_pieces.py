@@ -5,12 +5,13 @@ import torch
 from torch.utils.data import DataLoader
 
 import fusion
+from fusion.inference.restoring import restore
 from registry import FusionError
 
 
 def test_a_loop_of_ones_own_scores_a_run_as_evaluate_does(tiny_store, quick, tmp_path):
     run = fusion.train("fused-fast", tiny_store, tmp_path, [*quick, "train.precision=32"])
-    model, scorer = run.labeller("cpu").network, fusion.Scorer(tiny_store.classes)
+    model, scorer = restore(run, "cpu").network, fusion.Scorer(tiny_store.classes)
     with torch.no_grad():
         for inputs, labels in DataLoader(fusion.BoardDataset(run.recipe, tiny_store, "test")):
             scorer.update(model(inputs), labels)

@@ -21,6 +21,7 @@ from fusion.inference.engine import Reach
 from fusion.io.outputs import atomic, claimed, taken
 from fusion.model.network import Network
 from fusion.runs.record import Record, Run, open_run
+from fusion.runs.restoring import restore_network
 from registry import FusionError, load_plugin
 
 TOLERANCE = 1e-3
@@ -58,7 +59,6 @@ def export(
 
     from fusion.inference.backends.onnx_graph import assembled, trace_parts
     from fusion.inference.quantising import quantised, training_selection, validation_score
-    from fusion.inference.restoring import restore
 
     out = Path(out)
     if out.suffix.lower() != ".onnx" or out.is_dir():
@@ -72,7 +72,7 @@ def export(
             "Only networks that segment or detect are exported. Predict from the run."
         )
     selection = training_selection(run.record, data) if int8 else None
-    network = restore(run, "cpu").network
+    network = restore_network(run)
     fronts, rest = split(network)
     levels = {name: front.level for name, front in fronts.items()}
 

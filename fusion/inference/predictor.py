@@ -91,6 +91,9 @@ def load(
             raise FusionError("An export runs on the CPU. For a GPU, give the run's folder.")
         exported = open_export(Path(run))
         return Predictor(exported.record, exported, wanted, f"onnx {exported.precision}")
+
+    from fusion.inference.restoring import restore  # An export does without PyTorch.
+
     run = open_run(run)
-    labeller = run.labeller(accelerator)
+    labeller = restore(run, accelerator)
     return Predictor(run.record, labeller.engine, wanted, str(labeller.hardware))

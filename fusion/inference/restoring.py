@@ -1,73 +1,32 @@
-"""Rebuild a trained network from its run folder, with no download and no code from the folder."""
+"""A finished run, ready to predict."""
 
-import torch
-from safetensors.torch import load_file
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from fusion.inference.labeller import Labeller
 from fusion.model.hardware import choose_hardware
-from fusion.model.network import Network
-from fusion.runs.record import WEIGHTS, Run
-from registry import FusionError
-from registry.catalogue import CATALOGUES
-from registry.pyramid import example, level_of
+from fusion.runs.record import Run
+from fusion.runs.restoring import edited_plugins, read_weights, restore_network
+from fusion.runs.restoring import signature as signature
 
-TRAINING_ONLY = ("loss", "augmentation")
+if TYPE_CHECKING:
+    from fusion.inference.backends.scikit_learn import ClassicalLabeller
 
 
-def restore(run: Run, accelerator: str = "auto") -> Labeller:
-    recipe, expected = run.recipe, run.outcome.signature
+def restore(run: Run, accelerator: str | None = None) -> "Labeller | ClassicalLabeller":
+    """A run's trained model.
+
+    Args:
+        run: A finished run. Its plug-ins must be loaded.
+        accelerator: By default the CPU if the run's recipe asked for it, and else the best device.
+    """
+    recipe = run.recipe
     if recipe.model.classical:
-        raise FusionError(f"{run.folder} holds a classical model, and this needs a network's run.")
-    edited = edited_plugins(run)
-    task = run.record.task
-    network = task.network(run.record.modalities, download=False).eval()
+        from fusion.inference.backends.scikit_learn import restore_classical
 
-    # An edit that leaves the network's answer alone, such as a comment, does no harm.
-    try:
-        network.load_state_dict(read_weights(run))
-        same = not edited or torch.allclose(signature(network), torch.tensor(expected), 1e-2, 1e-2)
-    except RuntimeError:
-        same = False
-    if not same:
-        cause = f"the {' or the '.join(edited)} has changed" if edited else "they are another run's"
-        raise FusionError(
-            f"The weights in {run.folder} no longer fit its network: {cause}. "
-            "Restore what it was trained with, or train it again."
-        )
+        moments = {name: values.numpy() for name, values in read_weights(run).items()}
+        return restore_classical(run, moments, edited_plugins(run))
 
-    hardware = choose_hardware(accelerator, recipe.train.precision)
-    return Labeller(network.to(hardware.device), task, recipe.predict, hardware, is_trained=True)
-
-
-def read_weights(run: Run) -> dict[str, Tensor]:
-    run.check_weights()
-    return load_file(run.folder / WEIGHTS)
-
-
-@torch.no_grad()
-def signature(network: Network) -> Tensor:
-    """A few logits of a network on the CPU for a fixed input around the training mean."""
-    inputs = {}
-    for name, modality in network.modalities.items():
-        spread = network.standardiser(name).variance.sqrt().view(1, -1, 1, 1)
-        inputs[name] = network.mean_input(name) + spread * (example(level_of(modality), 32) - 0.5)
-    cell = min(network.cell, 8)
-    return network(inputs)[0, :, 3 // cell :: 8 // cell, 5 // cell :: 8 // cell].flatten()
-
-
-def edited_plugins(run: Run) -> list[str]:
-    edited = []
-    for key, fingerprint in run.record.plugins.items():
-        kind, _, name = key.partition("/")
-        if kind in TRAINING_ONLY:
-            continue
-        plugin = CATALOGUES[kind].all().get(name)
-        if plugin is None:
-            raise FusionError(
-                f"{run.folder} needs the {kind} {name!r}, which is not loaded. "
-                "Pass --plugin FILE, or install the package that has it."
-            )
-        if plugin.fingerprint != fingerprint:
-            edited.append(str(plugin))
-    return edited
+    usual = "cpu" if recipe.train.accelerator == "cpu" else "auto"
+    hardware = choose_hardware(accelerator or usual, recipe.train.precision)
+    network = restore_network(run).to(hardware.device)
+    return Labeller(network, run.record.task, recipe.predict, hardware, is_trained=True)

@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 from fusion.data.selection import Selection
+from fusion.inference.restoring import restore
 from fusion.io.outputs import atomic, write_json
 from fusion.reporting.manifest import CACHE
 from fusion.reporting.results import Results, RunResult, VariantResult
@@ -142,7 +143,7 @@ class _Studio:
     def _open(self, result: RunResult) -> tuple[Learner, Selection]:
         selection = Selection(self.store(), result.run.recipe.data)
         if self._last is None or self._last[0] != result.run.folder:
-            self._last = result.run.folder, result.run.labeller()
+            self._last = result.run.folder, restore(result.run)
         return self._last[1], selection
 
 

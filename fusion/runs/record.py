@@ -4,7 +4,7 @@ import csv
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, create_model
 from safetensors import SafetensorError, safe_open
@@ -15,10 +15,6 @@ from fusion.store.preparation import Preparation
 from fusion.tasks.catalogue import TASKS
 from fusion.tasks.task import Scores, Task
 from registry import FusionError, Modality
-
-if TYPE_CHECKING:
-    from fusion.inference.backends.scikit_learn import ClassicalLabeller
-    from fusion.inference.labeller import Labeller
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -132,16 +128,6 @@ class Run:
         """A row for each validation."""
         with (self.folder / HISTORY).open(newline="") as file:
             return [{key: float(row[key]) for key in row} for row in csv.DictReader(file)]
-
-    def labeller(self, accelerator: str = "auto") -> "Labeller | ClassicalLabeller":
-        from fusion.inference.restoring import edited_plugins, read_weights, restore
-
-        if self.recipe.model.classical:
-            from fusion.inference.backends.scikit_learn import restore_classical
-
-            moments = {name: values.numpy() for name, values in read_weights(self).items()}
-            return restore_classical(self, moments, edited_plugins(self))
-        return restore(self, accelerator)
 
 
 def open_run(folder: str | Path | Run) -> Run:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fusion.data.selection import Selection
+from fusion.inference.restoring import restore
 from fusion.io.console import progress
 from fusion.io.outputs import write_text
 from fusion.reporting.probes import PROBES, Probe, Probes, Trial
@@ -35,7 +36,7 @@ def probe(
     """Score a run with each input spoilt in turn, and write RUN/probes.json."""
     load_plugin(*plugins)
     run = open_run(run)
-    labeller, selection = run.labeller(), selection_for(run, data, split)
+    labeller, selection = restore(run), selection_for(run, data, split)
     boards = selection.boards(split)
 
     def score(modality: str, disturb: Disturbance) -> float:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusion.data.selection import Selection
+from fusion.inference.restoring import restore
 from fusion.runs.record import ESTIMATOR, RECORD, WEIGHTS, Evaluation, Run
 from fusion.store.reader import Store
 from fusion.tasks.task import Task
@@ -64,7 +65,7 @@ def _figures(task: Task, scores: Evaluation) -> dict[str, Any]:
 def _overlays(run: Run, store: Store, boards: Sequence[str]) -> list[Any]:
     import wandb
 
-    labeller, selection = run.labeller(), Selection(store, run.recipe.data)
+    labeller, selection = restore(run), Selection(store, run.recipe.data)
     task, images = labeller.task, []
     for board in boards[:OVERLAID_BOARDS]:
         picture = board_picture(selection, board, PICTURE_SIDE)

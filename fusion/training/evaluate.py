@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from fusion.data.selection import Selection
+from fusion.inference.restoring import restore
 from fusion.io.outputs import write_text
 from fusion.recipe.binding import bind
 from fusion.recipe.loading import changed
+from fusion.runs.leaks import refuse_leak
 from fusion.runs.record import METRICS, SCORES, Evaluation, Run, evaluation_of, open_run
 from fusion.store.reader import Store, open_store
-from fusion.training.plan import refuse_leak
 from fusion.training.scoring import score_boards
 from registry import FusionError, load_plugin
 
@@ -28,7 +29,7 @@ def evaluate(
     """Score a run and write RUN/metrics.json. Without `data`, on the store it was trained on."""
     load_plugin(*plugins)
     run = open_run(run)
-    labeller = run.labeller()
+    labeller = restore(run)
     selection = selection_for(run, data, split)
     store, boards = selection.store, selection.boards(split)
     own_store = store.fingerprint == run.record.source.fingerprint

@@ -2,11 +2,11 @@
 
 from torch import nn
 
-from fusion.inference.restoring import restore
 from fusion.model.bodies import FeatureFusion, LogitFusion
 from fusion.model.network import Network
 from fusion.recipe.schema import Recipe
 from fusion.runs.record import Run, open_run
+from fusion.runs.restoring import restore_network
 from registry import FusionError
 
 
@@ -19,7 +19,7 @@ def inherit(network: Network, recipe: Recipe, classes: tuple[str, ...]) -> None:
 
 def _fine_tune(network: Network, parent: Run, classes: tuple[str, ...]) -> None:
     """Take the whole network. Classes that both runs have keep their output weights."""
-    old = restore(parent, "cpu").network
+    old = restore_network(parent)
     if list(old.modalities) != list(network.modalities):
         raise FusionError(
             f"{parent.folder} takes {', '.join(old.modalities)}, so it cannot be fine-tuned on "
@@ -39,7 +39,7 @@ def _fine_tune(network: Network, parent: Run, classes: tuple[str, ...]) -> None:
 
 def _warm_start(network: Network, parent: Run) -> None:
     """Take a single-modality run's encoder, with the layers that fit it to the pyramid."""
-    old = restore(parent, "cpu").network
+    old = restore_network(parent)
     name, *others = old.modalities
     if others or name not in network.modalities:
         raise FusionError(

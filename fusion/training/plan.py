@@ -10,11 +10,11 @@ from fusion.model.hardware import choose_hardware
 from fusion.recipe.binding import bind, plugins_of
 from fusion.recipe.loading import changed
 from fusion.recipe.schema import Recipe
+from fusion.runs.leaks import refuse_leak
 from fusion.runs.record import Record, Run, Source, open_run
 from fusion.store.reader import Store
 from fusion.tasks.catalogue import task_for
 from fusion.tasks.task import Task
-from registry import FusionError
 
 STEP_LIMITS = (100, 6000)
 GPU_FACTOR = 4
@@ -87,16 +87,6 @@ def automatic_steps(selection: Selection, task: Task) -> int:
 def parents_of(recipe: Recipe) -> list[Run]:
     fine_tuned = [recipe.train.fine_tune] if recipe.train.fine_tune else []
     return [open_run(folder) for folder in (*fine_tuned, *recipe.train.warm_start)]
-
-
-def refuse_leak(run: Run, selection: Selection) -> None:
-    seen, store = set(run.record.seen), selection.store
-    leaked = [b for b in selection.splits["test"] if store.board_fingerprint(b) in seen]
-    if leaked:
-        raise FusionError(
-            f"{run.folder} was trained or validated on {', '.join(leaked)}, which are "
-            "test boards here. Use the same split for both."
-        )
 
 
 def _identity(recipe: Recipe, store: Store, plugins: dict[str, str], parents: list[Run]) -> str:

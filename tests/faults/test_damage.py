@@ -6,6 +6,7 @@ import signal
 import pytest
 
 import fusion
+from fusion.inference.restoring import restore
 from tests.faults.processes import Command
 
 SMALL = ["train.batch=2", "train.crop=16", "model.widths=[8,8]", "train.steps=80"]
@@ -57,7 +58,7 @@ def test_a_run_that_is_cut_short_is_refused(name, share, command, finished, tiny
 def test_overwrite_trains_a_run_with_damaged_weights_again(finished, tiny_store, tmp_path):
     run = shutil.copytree(finished, tmp_path / "run")
     cut_short(run / "weights.safetensors", 0.5)
-    assert fusion.train("fused-fast", tiny_store, run, SMALL, overwrite=True).labeller()
+    assert restore(fusion.train("fused-fast", tiny_store, run, SMALL, overwrite=True))
 
 
 @pytest.mark.parametrize("share", [0, 0.5, 1])

@@ -9,6 +9,7 @@ import fusion
 from fusion.data.view import View
 from fusion.inference.backends.folding import folded
 from fusion.inference.backends.probing import measure_reach, pointwise_output
+from fusion.inference.restoring import restore
 from fusion.inference.tiling import Strip, Tiling
 from fusion.io.envi import write_envi
 from fusion.model.hardware import Hardware
@@ -46,7 +47,7 @@ def test_tiled_and_folded_logits_are_the_plain_networks(recipe, trained, long_cu
     if recipe == "fused":
         scale = run.recipe.data.scales["rgb"]
         arrays["rgb"] = long_cube[..., :3].repeat(scale, 0).repeat(scale, 1)
-    labeller = replace(run.labeller("cpu"), hardware=FLOAT32, tiling=PredictConfig(tile=48))
+    labeller = replace(restore(run, "cpu"), hardware=FLOAT32, tiling=PredictConfig(tile=48))
     tiling = labeller.engine.tiling(long_cube.shape[:2], labeller.tiling)
     assert tiling.is_exact and len(tiling.windows()) > 1
 
@@ -61,7 +62,7 @@ def test_the_number_of_threads_changes_no_logit(trained, long_cube):
     found = []
     for count in (1, 3):
         torch.set_num_threads(count)
-        found.append(logits_of(run.labeller("cpu"), view_of(run, hsi=long_cube)))
+        found.append(logits_of(restore(run, "cpu"), view_of(run, hsi=long_cube)))
         assert torch.get_num_threads() == count
     torch.set_num_threads(before)
     assert np.allclose(*found, atol=1e-5)
@@ -71,8 +72,8 @@ def test_the_number_of_threads_changes_no_logit(trained, long_cube):
 def test_a_gpu_gives_the_processors_labels(trained, long_cube):
     run = trained("hsi")
     view, tiling = view_of(run, hsi=long_cube), PredictConfig(tile=64)
-    on_gpu = replace(run.labeller("cuda"), tiling=tiling).labels(view)
-    assert (on_gpu == run.labeller("cpu").labels(view)).mean() > 0.99
+    on_gpu = replace(restore(run, "cuda"), tiling=tiling).labels(view)
+    assert (on_gpu == restore(run, "cpu").labels(view)).mean() > 0.99
 
 
 @pytest.mark.parametrize("seed", range(20))

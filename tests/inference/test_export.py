@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 import fusion
+from fusion.inference.restoring import restore
 from registry import FusionError
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -54,7 +55,7 @@ def test_the_graph_alone_takes_real_values_of_any_size(run, exported):
     shapes = {"hsi": (3, 21, 50, 16), "rgb": (3, 21 * scale, 50 * scale, 3)}
     inputs = {name: rng.random(shape, np.float32) for name, shape in shapes.items()}
     tensors = {name: torch.tensor(values).permute(0, 3, 1, 2) for name, values in inputs.items()}
-    expected = run.labeller("cpu").network(tensors).detach().numpy()
+    expected = restore(run, "cpu").network(tensors).detach().numpy()
     assert np.allclose(session.run(["logits"], inputs)[0], expected, atol=1e-3)
 
 

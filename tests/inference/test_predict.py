@@ -9,6 +9,7 @@ from PIL import Image
 from sklearn.metrics import confusion_matrix, jaccard_score
 
 import fusion
+from fusion.inference.restoring import restore
 from fusion.io.envi import write_envi
 from fusion.io.raster import open_raster
 from registry import FusionError
@@ -116,7 +117,7 @@ def test_a_missing_or_swapped_modality_is_refused(trained, files):
 def test_after_modality_dropout_the_mean_stands_in(trained, files, cube):
     run = trained("fused", "train.modality_dropout=0.3")
     predictor = fusion.load(run)
-    usual = np.broadcast_to(run.labeller().network.standardiser("hsi").mean.numpy(), cube.shape)
+    usual = np.broadcast_to(restore(run).network.standardiser("hsi").mean.numpy(), cube.shape)
     expected = predictor(rgb=files["rgb"], hsi=usual).confidence
     assert np.allclose(predictor(rgb=files["rgb"]).confidence, expected, atol=0.02)
     assert predictor(hsi=cube).labels.shape == cube.shape[:2]

@@ -8,6 +8,7 @@ from sklearn import metrics
 import fusion
 from fusion.data.parts import sampled_windows, sliding_windows
 from fusion.data.selection import Selection
+from fusion.inference.restoring import restore
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import DataConfig, Parts
 from fusion.tasks.classify import Classify
@@ -37,7 +38,7 @@ def test_parts_of_a_mask_are_classified_by_photo_and_spectrum(run, tiny_store):
 
 
 def test_predict_from_files_answers_as_evaluation_does(run, tiny_store, tiny_dataset, tmp_path):
-    board, labeller = tiny_store.split()["test"][0], run.labeller()
+    board, labeller = tiny_store.split()["test"][0], restore(run)
     expected = labeller.task.answer(labeller, Selection(tiny_store, run.recipe.data), board)
     given = tmp_path / "given.json"
     given.write_text(json.dumps([{"box": box} for box in expected.corners.tolist()]))

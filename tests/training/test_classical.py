@@ -9,6 +9,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import fusion
 from fusion.data.selection import Selection
+from fusion.inference.restoring import restore
 from fusion.model.estimators import TRUSTED
 from registry import FusionError
 
@@ -37,7 +38,7 @@ def test_a_pixel_model_answers_as_its_estimator_does(tiny_store, tiny_dataset, t
     cube = tiny_store.scene(board, ["hsi"]).arrays["hsi"].astype(np.float32)
     expected = skops.io.load(tmp_path / "model.skops").predict(cube.reshape(-1, cube.shape[2]))
 
-    stored = run.labeller().labels(Selection(tiny_store, run.recipe.data).view(board))
+    stored = restore(run).labels(Selection(tiny_store, run.recipe.data).view(board))
     from_files = fusion.load(run)(hsi=tiny_dataset.parent / "hsi" / f"{board}.hdr").labels
 
     assert stored.ravel().tolist() == from_files.ravel().tolist() == expected.tolist()

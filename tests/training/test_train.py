@@ -7,8 +7,9 @@ import pytest
 import torch
 
 import fusion
-from fusion.inference.restoring import read_weights
+from fusion.inference.restoring import restore
 from fusion.recipe.loading import built_in
+from fusion.runs.restoring import read_weights
 from fusion.simulate.dataset import write_dataset
 from fusion.simulate.pcb_vision import write_pcb_vision
 from fusion.training import monitor
@@ -199,7 +200,7 @@ def test_two_processes_score_an_odd_number_of_boards_as_one_does(quick, tmp_path
     distributed = float((run.folder / "history.csv").read_text().split()[-1].split(",")[-1])
     # Validation runs the network unfolded, so the single process must too, for equal rounding.
     labeller, selection = (
-        replace(run.labeller(), is_trained=False),
+        replace(restore(run), is_trained=False),
         selection_for(run, None, "test"),
     )
     assert distributed == score_boards(labeller, selection, ids[4:7])[0].miou
@@ -210,4 +211,4 @@ def test_a_gpu_run_scores_alike_on_the_cpu(tiny_store, quick, tmp_path):
     settings = [*quick, "train.steps=100", "train.batch=8", "train.accelerator=cuda"]
     run = fusion.train("fused", tiny_store, tmp_path, settings)
     view = plan_run(run.recipe, tiny_store).selection().view(tiny_store.boards[0])
-    assert (run.labeller("cuda").labels(view) == run.labeller("cpu").labels(view)).mean() > 0.99
+    assert (restore(run, "cuda").labels(view) == restore(run, "cpu").labels(view)).mean() > 0.99

@@ -1,0 +1,73 @@
+"""Rebuild a trained network from its run folder, with no download and no code from the folder."""
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from fusion.model.network import Network
+from fusion.runs.record import WEIGHTS, Run
+from registry import FusionError
+from registry.catalogue import CATALOGUES
+from registry.pyramid import example, level_of
+
+TRAINING_ONLY = ("loss", "augmentation")
+
+
+def restore_network(run: Run) -> Network:
+    """A finished run's network, on the CPU and in evaluation mode.
+
+    Args:
+        run: A run of a network. Its plug-ins must be loaded.
+    """
+    expected = run.outcome.signature
+    if run.recipe.model.classical:
+        raise FusionError(f"{run.folder} holds a classical model, and this needs a network's run.")
+    edited = edited_plugins(run)
+    network = run.record.task.network(run.record.modalities, download=False).eval()
+
+    # An edit that leaves the network's answer alone does no harm.
+    try:
+        network.load_state_dict(read_weights(run))
+        same = not edited or torch.allclose(signature(network), torch.tensor(expected), 1e-2, 1e-2)
+    except RuntimeError:
+        same = False
+    if not same:
+        cause = f"the {' or the '.join(edited)} has changed" if edited else "they are another run's"
+        raise FusionError(
+            f"The weights in {run.folder} no longer fit its network: {cause}. "
+            "Restore what it was trained with, or train it again."
+        )
+    return network
+
+
+def read_weights(run: Run) -> dict[str, Tensor]:
+    run.check_weights()
+    return load_file(run.folder / WEIGHTS)
+
+
+@torch.no_grad()
+def signature(network: Network) -> Tensor:
+    """A few logits of a network on the CPU for a fixed input around the training mean."""
+    inputs = {}
+    for name, modality in network.modalities.items():
+        spread = network.standardiser(name).variance.sqrt().view(1, -1, 1, 1)
+        inputs[name] = network.mean_input(name) + spread * (example(level_of(modality), 32) - 0.5)
+    cell = min(network.cell, 8)
+    return network(inputs)[0, :, 3 // cell :: 8 // cell, 5 // cell :: 8 // cell].flatten()
+
+
+def edited_plugins(run: Run) -> list[str]:
+    edited = []
+    for key, fingerprint in run.record.plugins.items():
+        kind, _, name = key.partition("/")
+        if kind in TRAINING_ONLY:
+            continue
+        plugin = CATALOGUES[kind].all().get(name)
+        if plugin is None:
+            raise FusionError(
+                f"{run.folder} needs the {kind} {name!r}, which is not loaded. "
+                "Pass --plugin FILE, or install the package that has it."
+            )
+        if plugin.fingerprint != fingerprint:
+            edited.append(str(plugin))
+    return edited

@@ -18,7 +18,7 @@ from fusion.model.network import Network
 from fusion.recipe.loading import load_recipe
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store, open_store
-from fusion.tasks.scores import SegmentScores, segment_scores
+from fusion.tasks.confusion import SegmentScores, segment_scores
 from fusion.training.parts import augmentations_of, fitted_parts
 from fusion.training.plan import Plan, plan_run
 from registry import UNLABELLED, FusionError

@@ -13,7 +13,7 @@ from benchmark_train import BANDS, CLASSES, seconds
 from fusion.model.hardware import choose_hardware
 from fusion.model.network import Network
 from fusion.recipe.schema import ModelConfig
-from fusion.tasks.segment import Segment
+from fusion.tasks.segment.task import Segment
 from registry import Modality
 from registry.catalogue import DECODERS, ENCODERS, FUSIONS
 

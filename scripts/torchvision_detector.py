@@ -25,7 +25,7 @@ import fusion
 from fusion.data.tensors import as_tensor
 from fusion.io.boxes import Boxes
 from fusion.model.hardware import choose_hardware
-from fusion.tasks.box_crops import BoxCrops
+from fusion.tasks.detect.crops import BoxCrops
 from fusion.training.parts import augmentations_of
 from fusion.training.plan import plan_run
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from fusion.reporting.statistics import estimate
-from fusion.tasks.scores import mean_iou
+from fusion.tasks.confusion import mean_iou
 
 CLASS_SHARES = np.array([0.85, 0.11, 0.02, 0.02])
 CLASS_PRESENCE = np.array([1.0, 0.95, 0.6, 0.4])

@@ -14,7 +14,7 @@ from fusion.io.annotations import Annotation, read_yolo
 from fusion.io.boxes import Boxes
 from fusion.io.text import read_text
 from fusion.runs.record import Record
-from fusion.tasks.classify import Classify
+from fusion.tasks.classify.task import Classify
 from registry import UNLABELLED, FusionError
 
 

@@ -12,7 +12,7 @@ from fusion.inference.placement import COLOURS, Finding, check_placement, drawn,
 from fusion.inference.results import Options, Result, Row, write_png, write_table
 from fusion.io.outputs import write_json
 from fusion.runs.record import Record
-from fusion.tasks.detect import Detect
+from fusion.tasks.detect.task import Detect
 from fusion.tasks.task import Strip
 from fusion.tasks.visualisation import outlined
 

@@ -10,7 +10,7 @@ from fusion.inference.board import Board
 from fusion.inference.results import Options, Result, Row, write_png
 from fusion.io.outputs import write_json
 from fusion.runs.record import Record
-from fusion.tasks.anomaly import CLASSES
+from fusion.tasks.anomaly.task import CLASSES
 from fusion.tasks.task import Strip
 
 

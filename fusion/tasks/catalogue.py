@@ -2,11 +2,11 @@
 
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
-from fusion.tasks.anomaly import Anomaly
-from fusion.tasks.classify import Classify
-from fusion.tasks.detect import Detect
-from fusion.tasks.one_class import OneClass
-from fusion.tasks.segment import Segment
+from fusion.tasks.anomaly.task import Anomaly
+from fusion.tasks.classify.task import Classify
+from fusion.tasks.detect.task import Detect
+from fusion.tasks.one_class.task import OneClass
+from fusion.tasks.segment.task import Segment
 from fusion.tasks.task import Task
 
 TASKS: dict[str, type[Task]] = {

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fusion.recipe.schema import Spec
-from fusion.tasks.slots import BOX_CHANNELS, LARGEST_LOG, Target
+from fusion.tasks.detect.box_coder import BOX_CHANNELS, LARGEST_LOG, Target
 from registry.catalogue import LOSSES
 
 BOX_WEIGHT = 2.0

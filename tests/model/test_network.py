@@ -6,7 +6,7 @@ import torch
 from fusion import load_recipe
 from fusion.model.network import Network
 from fusion.recipe.schema import ModelConfig
-from fusion.tasks.segment import Segment
+from fusion.tasks.segment.task import Segment
 from registry import FusionError, Modality
 from registry.catalogue import DECODERS, ENCODERS, FUSIONS
 from registry.testing import CUBE, PHOTO

@@ -9,7 +9,7 @@ from sklearn.metrics import confusion_matrix, jaccard_score
 from fusion.reporting import wording
 from fusion.reporting.comparisons import Comparison
 from fusion.reporting.statistics import estimate
-from fusion.tasks.segment import Segment
+from fusion.tasks.segment.task import Segment
 
 BOARDS = [f"board{number}" for number in range(30)]
 

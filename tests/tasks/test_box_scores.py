@@ -4,7 +4,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from fusion.io.boxes import Boxes
-from fusion.tasks.detect import Detect
+from fusion.tasks.detect.task import Detect
 from registry import UNLABELLED
 
 CLASSES = ["a", "b", "c", "absent"]

@@ -11,9 +11,9 @@ from fusion.data.selection import Selection
 from fusion.inference.restoring import restore
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import DataConfig, Parts
-from fusion.tasks.classify import Classify
-from fusion.tasks.one_class import OneClass
-from fusion.tasks.patches import patches_of, turned
+from fusion.tasks.classify.patches import patches_of, turned
+from fusion.tasks.classify.task import Classify
+from fusion.tasks.one_class.task import OneClass
 from registry import FusionError
 
 SMALL = ["model.encoders.rgb=three_conv", "data.parts.size=16", "train.batch=16"]

@@ -7,7 +7,7 @@ import pytest
 
 import fusion
 from fusion.io.boxes import Boxes
-from fusion.tasks.slots import Target
+from fusion.tasks.detect.box_coder import Target
 from fusion.training.plan import plan_run
 from registry import FusionError
 from registry.augmentations.geometry import Affine, Flip

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from fusion.tasks.segment import Segment
+from fusion.tasks.segment.task import Segment
 from registry import UNLABELLED
 
 

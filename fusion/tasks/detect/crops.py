@@ -10,7 +10,7 @@ from fusion.data.selection import Selection
 from fusion.data.view import nearest
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
-from fusion.tasks.slots import Slots, sides_found
+from fusion.tasks.detect.box_coder import BoxCoder, sides_found
 from registry import UNLABELLED, FusionError, Geometric
 
 BACKGROUND_PLACES = 64
@@ -35,9 +35,9 @@ class BoxCrops(Crops):
     margin = 0.2
 
     def __init__(
-        self, selection: Selection, recipe: Recipe, geometry: Sequence[Geometric], slots: Slots
+        self, selection: Selection, recipe: Recipe, geometry: Sequence[Geometric], coder: BoxCoder
     ) -> None:
-        self.recipe, self.slots = recipe, slots
+        self.recipe, self.coder = recipe, coder
         self._drawn: dict[int, tuple[Boxes, int]] = {}
         train = recipe.train
         super().__init__(selection, train.crop, train.batch, train.focus, geometry, recipe.seed)
@@ -85,15 +85,15 @@ class BoxCrops(Crops):
 
         counts = self._cells_seen(board, matrix, sources)
         doubtful = seen[is_wanted & ~is_clear | (boxes.labels == UNLABELLED)]
-        counts &= ~Boxes(doubtful.corners / self.slots.cell, doubtful.labels).covered(counts.shape)
-        return self.slots.targets(boxes[is_wanted & is_clear], counts)
+        counts &= ~Boxes(doubtful.corners / self.coder.cell, doubtful.labels).covered(counts.shape)
+        return self.coder.targets(boxes[is_wanted & is_clear], counts)
 
     def _sides(self, reduction: int) -> tuple[float, float]:
         return sides_found(self.recipe.train.crop, self.recipe.data.reductions, reduction)
 
     def _cells_seen(self, board: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
         """Beyond its edge the board is mirrored, objects and all, so that does not count."""
-        cell = self.slots.cell
+        cell = self.coder.cell
         y, x = (np.minimum(np.arange(0, side, cell) + cell // 2, side - 1) for side in self.shape)
         y = y[:, None]
         seen = board.labels[sources[0][y, x], sources[1][y, x]] != UNLABELLED

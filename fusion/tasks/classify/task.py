@@ -11,14 +11,14 @@ from fusion.data.view import View
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
-from fusion.tasks.decisions import softmax
-from fusion.tasks.scores import (
+from fusion.tasks.confusion import (
     ClassifyScores,
     classify_scores,
     confusion_matrix,
     macro_f1,
     resampled,
 )
+from fusion.tasks.decisions import softmax
 from fusion.tasks.task import Examples, Learner, PatchReader, Task
 from fusion.tasks.visualisation import boxes_for_wandb, colour_of, outlined
 from registry import UNLABELLED, FusionError, unknown
@@ -85,7 +85,7 @@ class Classify(Task[Boxes, ClassifyScores]):
         return nn.Conv2d(channels, len(self.classes), 1)
 
     def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
-        from fusion.tasks.patches import PartCrops
+        from fusion.tasks.classify.patches import PartCrops
 
         def boxes_of(board: str) -> Boxes:
             return self.truth(selection, board, repeats=TRAINING_REPEATS)
@@ -93,13 +93,13 @@ class Classify(Task[Boxes, ClassifyScores]):
         return PartCrops(selection, self.recipe, geometry, boxes_of, len(self.classes))
 
     def loss(self, counts: Sequence[int]) -> "nn.Module":
+        from fusion.tasks.classify.patches import PatchLoss
         from fusion.tasks.losses import SummedLoss
-        from fusion.tasks.patches import PatchLoss
 
         return PatchLoss(SummedLoss(self.recipe.train.loss, counts))
 
     def examples(self, selection: Selection) -> Iterator[Examples]:
-        from fusion.tasks.patches import patches_of
+        from fusion.tasks.classify.patches import patches_of
 
         boxes = {board: self.truth(selection, board) for board in selection.boards("train")}
         share = self.recipe.train.samples / sum(map(len, boxes.values()))
@@ -119,7 +119,7 @@ class Classify(Task[Boxes, ClassifyScores]):
 
     def named(self, reader: PatchReader, view: View, boxes: Boxes) -> Boxes:
         """The boxes with the classes that a model gives them."""
-        from fusion.tasks.patches import patches_of, turned
+        from fusion.tasks.classify.patches import patches_of, turned
 
         labels, scores = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
         for patches in patches_of(view, boxes, self.recipe.data.parts):

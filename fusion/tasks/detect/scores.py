@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from fusion.io.boxes import Boxes
-from fusion.tasks.peaks import LOWEST_THRESHOLD
+from fusion.tasks.detect.postprocessing import LOWEST_THRESHOLD
 from fusion.tasks.task import Scores
 from registry import UNLABELLED
 

@@ -12,9 +12,9 @@ import numpy as np
 from fusion.data.parts import TURNS
 from fusion.data.selection import Selection
 from fusion.io.boxes import Boxes
-from fusion.tasks.classify import TRAINING_REPEATS, Classify
+from fusion.tasks.classify.task import TRAINING_REPEATS, Classify
+from fusion.tasks.confusion import ClassifyScores, classify_scores, confusion_matrix
 from fusion.tasks.decisions import softmax
-from fusion.tasks.scores import ClassifyScores, classify_scores, confusion_matrix
 from registry import FusionError
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class OneClass(Classify):
         return nn.Conv2d(channels, TURNS, 1)
 
     def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
-        from fusion.tasks.patches import TurnedCrops
+        from fusion.tasks.classify.patches import TurnedCrops
 
         def good_of(board: str) -> Boxes:
             boxes = self.truth(selection, board, repeats=TRAINING_REPEATS)

@@ -41,7 +41,7 @@ class Target(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Slots:
+class BoxCoder:
     """`sizes` are (slots, 2) pixels. A slot is in use in every `steps`-th row and column."""
 
     cell: int
@@ -49,7 +49,7 @@ class Slots:
     steps: np.ndarray
 
     @classmethod
-    def of(cls, anchors: Sequence[Sequence[float]] | None, cell: int) -> "Slots":
+    def of(cls, anchors: Sequence[Sequence[float]] | None, cell: int) -> "BoxCoder":
         if not anchors:
             return cls(cell, np.full((1, 2), float(FREE_SIDE * cell)), np.ones(1, int))
         return cls(cell, np.array(anchors), 2 ** (np.arange(len(anchors)) * SCALES // len(anchors)))

@@ -10,9 +10,15 @@ from fusion.data.view import nearest
 from fusion.io.labels import background_of
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
+from fusion.tasks.confusion import (
+    SegmentScores,
+    confusion_matrix,
+    mean_iou,
+    resampled,
+    segment_scores,
+)
 from fusion.tasks.decisions import most_likely
-from fusion.tasks.pixels import sampled_pixels
-from fusion.tasks.scores import SegmentScores, confusion_matrix, mean_iou, resampled, segment_scores
+from fusion.tasks.segment.pixels import sampled_pixels
 from fusion.tasks.task import Examples, Strip, Task
 from fusion.tasks.visualisation import colour_of, painted
 from registry import UNLABELLED, FusionError

@@ -8,7 +8,7 @@ import numpy as np
 
 from fusion.io.boxes import Boxes
 from fusion.tasks.decisions import softmax
-from fusion.tasks.slots import BOX_CHANNELS, Slots
+from fusion.tasks.detect.box_coder import BOX_CHANNELS, BoxCoder
 from fusion.tasks.task import Strip
 
 FAINTEST = 0.03
@@ -23,75 +23,77 @@ _AROUND = np.mgrid[-1:2, -1:2].reshape(2, 1, 9)
 
 
 @dataclass(frozen=True, eq=False)
-class Peaks:
-    """(n, 4) corners, (n,) beliefs that there is an object, and (n, classes) probabilities."""
+class Candidates:
+    """(n, 4) corners, (n,) probabilities of an object, and (n, classes) probabilities."""
 
     corners: np.ndarray
-    beliefs: np.ndarray
+    objectness: np.ndarray
     classes: np.ndarray
 
-    def __getitem__(self, chosen: np.ndarray) -> "Peaks":
-        return Peaks(self.corners[chosen], self.beliefs[chosen], self.classes[chosen])
+    def __getitem__(self, chosen: np.ndarray) -> "Candidates":
+        return Candidates(self.corners[chosen], self.objectness[chosen], self.classes[chosen])
 
     @classmethod
-    def joined(cls, parts: list["Peaks"]) -> "Peaks":
-        fields = ((part.corners, part.beliefs, part.classes) for part in parts)
+    def joined(cls, parts: list["Candidates"]) -> "Candidates":
+        fields = ((part.corners, part.objectness, part.classes) for part in parts)
         return cls(*map(np.concatenate, zip(*fields, strict=True)))
 
 
-def find_peaks(strip: Strip, top: int, slots: Slots) -> Iterator[Peaks]:
+def find_candidates(strip: Strip, top: int, coder: BoxCoder) -> Iterator[Candidates]:
     """Each slot's local maxima, with box and class averaged over their neighbours.
 
     `top` is the strip's first row of cells. Corners are in the strip's scene's pixels.
     """
-    by_slot = strip.logits.reshape(len(slots.steps), -1, *strip.logits.shape[1:])
-    for slot, step in enumerate(slots.steps):
+    by_slot = strip.logits.reshape(len(coder.steps), -1, *strip.logits.shape[1:])
+    for slot, step in enumerate(coder.steps):
         first = -top % step
         logits = by_slot[slot, :, first::step, ::step]
         if not logits.size:
             continue
-        beliefs = 1 / (1 + np.exp(-logits[-BOX_CHANNELS].clip(-30, 30)))
-        beliefs *= strip.valid[first * slots.cell :: step * slots.cell, :: step * slots.cell]
-        is_peak = (beliefs > FAINTEST) & (beliefs == cv2.dilate(beliefs, np.ones((3, 3), np.uint8)))
+        objectness = 1 / (1 + np.exp(-logits[-BOX_CHANNELS].clip(-30, 30)))
+        objectness *= strip.valid[first * coder.cell :: step * coder.cell, :: step * coder.cell]
+        is_peak = (objectness > FAINTEST) & (
+            objectness == cv2.dilate(objectness, np.ones((3, 3), np.uint8))
+        )
 
         places = np.array(np.nonzero(is_peak))[..., None] + _AROUND
-        rows, columns = inside = places.clip(0, np.reshape(beliefs.shape, (2, 1, 1)) - 1)
-        weights = np.square(beliefs[rows, columns]) * (inside == places).all(0)
+        rows, columns = inside = places.clip(0, np.reshape(objectness.shape, (2, 1, 1)) - 1)
+        weights = np.square(objectness[rows, columns]) * (inside == places).all(0)
         found = logits[:, rows, columns]
         down = (top + first) // step
-        corners = slots.corners(slot, rows + down, columns, np.moveaxis(found[-4:], 0, 2))
+        corners = coder.corners(slot, rows + down, columns, np.moveaxis(found[-4:], 0, 2))
         # A neighbour may belong to the next part, and must not drag this one's box there.
         weights *= _paired_iou(corners, corners[:, 4:5]) > SAME_OBJECT
         weights /= weights.sum(1, keepdims=True)
-        yield Peaks(
+        yield Candidates(
             (corners * weights[..., None]).sum(1),
-            beliefs[is_peak],
+            objectness[is_peak],
             (softmax(found[:-BOX_CHANNELS]) * weights).sum(2).T,
         )
 
 
-def merged(peaks: Peaks) -> Peaks:
+def merged(candidates: Candidates) -> Candidates:
     """Non-maximum suppression in which the suppressed peaks vote on the box and the class."""
-    peaks = peaks[np.argsort(-peaks.beliefs, kind="stable")]
-    owners = np.arange(len(peaks.beliefs))
-    for stronger, weaker in _overlapping(peaks.corners).tolist():
+    candidates = candidates[np.argsort(-candidates.objectness, kind="stable")]
+    owners = np.arange(len(candidates.objectness))
+    for stronger, weaker in _overlapping(candidates.corners).tolist():
         if owners[stronger] == stronger and owners[weaker] == weaker:
             owners[weaker] = stronger
 
     kept, groups = np.unique(owners, return_inverse=True)
-    weights = np.square(peaks.beliefs, dtype=float)
+    weights = np.square(candidates.objectness, dtype=float)
     weights /= np.bincount(groups, weights)[groups]
-    means = np.zeros((len(kept), 4 + peaks.classes.shape[1]))
-    np.add.at(means, groups, np.hstack([peaks.corners, peaks.classes]) * weights[:, None])
-    return Peaks(means[:, :4], peaks.beliefs[kept], means[:, 4:])
+    means = np.zeros((len(kept), 4 + candidates.classes.shape[1]))
+    np.add.at(means, groups, np.hstack([candidates.corners, candidates.classes]) * weights[:, None])
+    return Candidates(means[:, :4], candidates.objectness[kept], means[:, 4:])
 
 
-def as_boxes(peaks: Peaks) -> Boxes:
+def as_boxes(candidates: Candidates) -> Boxes:
     """A box for each likely class of each peak, the surest first."""
-    is_first = np.arange(peaks.classes.shape[1]) == peaks.classes.argmax(1, keepdims=True)
-    scores = peaks.beliefs[:, None] * peaks.classes * np.where(is_first, 1, RUNNER_UP)
+    is_first = np.arange(candidates.classes.shape[1]) == candidates.classes.argmax(1, keepdims=True)
+    scores = candidates.objectness[:, None] * candidates.classes * np.where(is_first, 1, RUNNER_UP)
     which, labels = np.nonzero(scores > LOWEST_SCORE)
-    boxes = Boxes(peaks.corners[which], labels, scores[which, labels].round(5))
+    boxes = Boxes(candidates.corners[which], labels, scores[which, labels].round(5))
     return boxes[np.argsort(-scores[which, labels], kind="stable")]
 
 

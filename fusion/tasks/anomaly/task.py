@@ -15,8 +15,7 @@ from fusion.data.selection import Selection
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
-from fusion.tasks.task import Strip, Task
-from fusion.tasks.verdicts import (
+from fusion.tasks.anomaly.scores import (
     AnomalyScores,
     Verdicts,
     anomaly_scores,
@@ -24,6 +23,7 @@ from fusion.tasks.verdicts import (
     thresholds,
     windows,
 )
+from fusion.tasks.task import Strip, Task
 from fusion.tasks.visualisation import colour_of, painted
 from registry import FusionError
 
@@ -78,7 +78,7 @@ class Anomaly(Task[Any, AnomalyScores]):
         return nn.BatchNorm2d(channels, eps=1e-12, momentum=None)
 
     def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
-        from fusion.tasks.box_crops import AnyCrops
+        from fusion.tasks.detect.crops import AnyCrops
 
         train = self.recipe.train
         return AnyCrops(selection, train.crop, train.batch, 0, geometry, self.recipe.seed)

@@ -10,10 +10,16 @@ from fusion.data.selection import Selection
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
-from fusion.tasks import box_scores
-from fusion.tasks.box_scores import DetectScores, Matches
-from fusion.tasks.peaks import Peaks, as_boxes, find_peaks, merged
-from fusion.tasks.slots import BOX_CHANNELS, SCALES, Slots, fitted_anchors, sides_found
+from fusion.tasks.detect import scores as box_scores
+from fusion.tasks.detect.box_coder import (
+    BOX_CHANNELS,
+    SCALES,
+    BoxCoder,
+    fitted_anchors,
+    sides_found,
+)
+from fusion.tasks.detect.postprocessing import Candidates, as_boxes, find_candidates, merged
+from fusion.tasks.detect.scores import DetectScores, Matches
 from fusion.tasks.task import Strip, Task
 from fusion.tasks.visualisation import boxes_for_wandb, colour_of, outlined
 from registry import FusionError
@@ -27,7 +33,7 @@ if TYPE_CHECKING:
 STEPS_AT_A_THOUSAND_BOXES = 2000
 UNVALIDATED_THRESHOLD = 0.3
 FIRST_LOGIT = -4.6
-"""A belief of 0.01, so that the empty cells do not swamp the first steps."""
+"""An objectness of 0.01, so that the empty cells do not swamp the first steps."""
 
 
 class Detect(Task[Boxes, DetectScores]):
@@ -82,9 +88,9 @@ class Detect(Task[Boxes, DetectScores]):
         return layer
 
     def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
-        from fusion.tasks.box_crops import BoxCrops
+        from fusion.tasks.detect.crops import BoxCrops
 
-        return BoxCrops(selection, self.recipe, geometry, Slots.of(self._anchors, cell))
+        return BoxCrops(selection, self.recipe, geometry, BoxCoder.of(self._anchors, cell))
 
     def loss(self, counts: Sequence[int]) -> "nn.Module":
         from fusion.tasks.losses import BoxLoss, SummedLoss
@@ -93,20 +99,22 @@ class Detect(Task[Boxes, DetectScores]):
 
     def decide(self, strips: Iterable[Strip]) -> Boxes:
         """Every box that average precision can use, down to scores far below the threshold."""
-        found: dict[int, list[Peaks]] = {}
+        found: dict[int, list[Candidates]] = {}
         rows, columns = Counter[int](), 0
         for strip in strips:
-            slots, top = Slots.of(self._anchors, strip.cell), rows[strip.reduction] // strip.cell
-            found.setdefault(strip.reduction, []).extend(find_peaks(strip, top, slots))
+            coder, top = BoxCoder.of(self._anchors, strip.cell), rows[strip.reduction] // strip.cell
+            found.setdefault(strip.reduction, []).extend(find_candidates(strip, top, coder))
             rows[strip.reduction] += len(strip.valid)
             columns = max(columns, strip.valid.shape[1])
 
         parts = []
         for reduction, own in found.items():
-            peaks = Peaks.joined(own)
-            peaks = Peaks(peaks.corners * reduction, peaks.beliefs, peaks.classes)
-            parts.append(peaks[self._is_left_to(reduction, peaks.corners, [*found])])
-        boxes = as_boxes(merged(Peaks.joined(parts))).clipped((rows[1], columns))
+            candidates = Candidates.joined(own)
+            candidates = Candidates(
+                candidates.corners * reduction, candidates.objectness, candidates.classes
+            )
+            parts.append(candidates[self._is_left_to(reduction, candidates.corners, [*found])])
+        boxes = as_boxes(merged(Candidates.joined(parts))).clipped((rows[1], columns))
         return boxes[boxes.areas > 0]
 
     def _is_left_to(

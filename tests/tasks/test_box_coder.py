@@ -5,10 +5,10 @@ from torchvision import ops
 
 import fusion
 from fusion.io.boxes import Boxes
-from fusion.tasks.detect import Detect
+from fusion.tasks.detect.box_coder import BoxCoder, Target, fitted_anchors
+from fusion.tasks.detect.postprocessing import SAME_OBJECT, Candidates, merged
+from fusion.tasks.detect.task import Detect
 from fusion.tasks.losses import _overlaps
-from fusion.tasks.peaks import SAME_OBJECT, Peaks, merged
-from fusion.tasks.slots import Slots, Target, fitted_anchors
 from fusion.tasks.task import Strip
 from registry import UNLABELLED
 
@@ -34,7 +34,7 @@ def test_targets_decode_to_their_boxes(anchors, cut):
         "abc", fusion.load_recipe("detect", {"model.anchors": anchors, "train.crop": None})
     )
     logits, valid = (
-        perfect_logits(Slots.of(anchors, 4), TRUTH, (101, 133)),
+        perfect_logits(BoxCoder.of(anchors, 4), TRUTH, (101, 133)),
         np.ones((101, 133), bool),
     )
     strips = [Strip(logits[:, :cut], valid[: 4 * cut], 4)] * bool(cut)
@@ -45,7 +45,7 @@ def test_targets_decode_to_their_boxes(anchors, cut):
 
 def test_a_box_too_large_for_a_crop_is_taken_from_the_reduced_board():
     recipe = fusion.load_recipe("detect", {"train.crop": 64, "data.reductions": [1, 4]})
-    task, slots, shape = Detect("abc", recipe), Slots.of(None, 2), (104, 136)
+    task, slots, shape = Detect("abc", recipe), BoxCoder.of(None, 2), (104, 136)
     misjudged = Boxes(TRUTH.corners + np.outer(TRUTH.labels == 2, [0, 0, -20, 0]), TRUTH.labels)
     small = Boxes(TRUTH.corners[2:3] / 4, TRUTH.labels[2:3])
     strips = [
@@ -59,7 +59,7 @@ def test_a_box_too_large_for_a_crop_is_taken_from_the_reduced_board():
 def test_each_box_has_one_share_and_cells_that_do_not_count_have_no_class():
     counts = np.ones((26, 34), bool)
     counts[:, -1] = False
-    targets = Slots.of(ANCHORS, 4).targets(TRUTH, counts)
+    targets = BoxCoder.of(ANCHORS, 4).targets(TRUTH, counts)
     assert targets[..., Target.SHARE].sum() == pytest.approx(len(TRUTH))
     assert not targets[:, -1, :, Target.COUNTS].any()
     assert (targets[targets[..., Target.COUNTS] == 0][:, Target.LABEL] == UNLABELLED).all()
@@ -70,10 +70,10 @@ def test_suppression_keeps_what_torchvision_keeps(seed):
     random = np.random.default_rng(seed)
     starts = random.uniform(0, 100, (400, 2))
     corners = np.hstack([starts, starts + np.exp(random.uniform(1, 5, (400, 2)))])
-    beliefs = random.random(400)
-    kept = ops.nms(torch.tensor(corners), torch.tensor(beliefs), SAME_OBJECT)
-    found = merged(Peaks(corners, beliefs, np.ones((400, 1))))
-    assert len(kept) < 400 and found.beliefs.tolist() == beliefs[kept].tolist()
+    objectness = random.random(400)
+    kept = ops.nms(torch.tensor(corners), torch.tensor(objectness), SAME_OBJECT)
+    found = merged(Candidates(corners, objectness, np.ones((400, 1))))
+    assert len(kept) < 400 and found.objectness.tolist() == objectness[kept].tolist()
 
 
 def test_the_box_loss_is_torchvisions_generalised_iou():

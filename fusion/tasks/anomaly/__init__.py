@@ -1,0 +1,1 @@
+"""Anomaly detection: a heat map of differences from a template."""

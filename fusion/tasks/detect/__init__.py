@@ -1,0 +1,1 @@
+"""Object detection: a box, a class and a score for every object."""

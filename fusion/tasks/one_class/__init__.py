@@ -1,0 +1,1 @@
+"""One-class classification: verdicts on parts, learned from good ones alone."""

@@ -16,3 +16,8 @@ from .feature import Feature as Feature
 from .feature import Windows as Windows
 from .level_fusion import LevelFusion as LevelFusion
 from .loading import load_plugin as load_plugin
+from .signals import add_loss as add_loss
+from .signals import collect_losses as collect_losses
+from .signals import collect_maps as collect_maps
+from .signals import show_map as show_map
+from .signals import supervise as supervise

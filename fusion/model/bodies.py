@@ -9,13 +9,18 @@ from fusion.model.chain import Chain, pretrained_override
 from fusion.model.neck import Neck, common_levels
 from fusion.recipe.binding import SAME_AS
 from fusion.recipe.schema import ModelConfig, Spec
-from registry import FusionError, Level, Modality, unknown
+from registry import FusionError, Level, Modality, supervise, unknown
 from registry.catalogue import DECODERS, FUSIONS, MODELS
 from registry.level_fusion import STAGES, build_head, stage_of
 from registry.pyramid import as_pyramid, dry_run, example, level_of, resized
 
 OutputLayer = Callable[[int], nn.Module]
 Pyramids = dict[str, list[Tensor]]
+
+
+def head_term(modality: str) -> str:
+    """The name of the loss term of a modality's own head."""
+    return f"{modality}_head"
 
 
 class Encoders(nn.Module):
@@ -102,6 +107,8 @@ class FeatureFusion(Body):
         }
         if self.head is None:
             return self.top(*pyramids.values())
+        for name, pyramid in pyramids.items():
+            supervise(head_term(name), pyramid, weight=0)
         return self.top(as_pyramid(self.head(pyramids)))
 
 
@@ -132,6 +139,7 @@ class LogitFusion(Body):
             position = self.encoders.position[name]
             size = [side // self.scales[name] for side in inputs[name].shape[2:]]
             logits[name] = [resized(self.tops[position](self.necks[position](pyramid)), size)]
+            supervise(head_term(name), logits[name], weight=0, are_logits=True)
         return as_pyramid(self.head(logits))[0]
 
 

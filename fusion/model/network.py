@@ -61,13 +61,7 @@ class Network(nn.Module):
         self.train(was_training)
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        name, values = next(iter(inputs.items()))
-        count = values.shape[0]
-        rows, columns = (side // int(self.modalities[name].scale) for side in values.shape[2:])
-        # Batch norm needs two values a channel, even at the coarsest level of a lone crop.
-        least = 2 * self.stride if self.training and count == 1 else 0
-        padded = [max(side + -side % self.stride, least) for side in (rows, columns)]
-
+        count, _, padded = self._sizes(inputs)
         prepared = {}
         for name, modality in self.modalities.items():
             size = [side * int(modality.scale) for side in padded]
@@ -75,12 +69,25 @@ class Network(nn.Module):
                 inputs[name] if name in inputs else self.mean_input(name).expand(count, -1, *size)
             )
             prepared[name] = _padded(self._prepared(name, values), size)
+        return self.on_grid(self.body(prepared), inputs)
 
-        logits = resized(self.body(prepared), [-(-side // self.cell) for side in padded])
+    def on_grid(self, logits: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
+        """Bring logits of any stride, computed from the padded `inputs`, to the labels' grid."""
+        _, (rows, columns), padded = self._sizes(inputs)
+        logits = resized(logits, [-(-side // self.cell) for side in padded])
         return logits[:, :, : -(-rows // self.cell), : -(-columns // self.cell)]
 
     def mean_input(self, name: str) -> Tensor:
         return self.standardiser(name).mean.view(1, -1, 1, 1)
+
+    def _sizes(self, inputs: Mapping[str, Tensor]) -> tuple[int, list[int], list[int]]:
+        """The number of crops, and their size in frame pixels before and after padding."""
+        name, values = next(iter(inputs.items()))
+        count = values.shape[0]
+        size = [side // int(self.modalities[name].scale) for side in values.shape[2:]]
+        # Batch norm needs two values a channel, even at the coarsest level of a lone crop.
+        least = 2 * self.stride if self.training and count == 1 else 0
+        return count, size, [max(side + -side % self.stride, least) for side in size]
 
     def _prepared(self, name: str, values: Tensor) -> Tensor:
         values = values.contiguous(memory_format=torch.channels_last)

@@ -117,6 +117,10 @@ class ModelConfig(Section):
     pretrained: bool | None = None
 
 
+class Span(Section):
+    span: float = Field(gt=0, le=1)
+
+
 class TrainConfig(Section):
     steps: PositiveInt | None = None
     effort: float = Field(default=1, gt=0, le=1000)
@@ -125,6 +129,8 @@ class TrainConfig(Section):
     crop: Side | None = 64
     focus: float = Field(default=0.7, ge=0, le=1)
     loss: SomeSpecs = (Spec(name="cross_entropy"), Spec(name="dice"))
+    loss_weights: Annotated[dict[str, NonNegativeFloat], BeforeValidator(_without_nulls)] = {}
+    modality_heads: NonNegativeFloat = 0.0
     augment: Specs = tuple(Spec(name=name) for name in ("flip", "affine", "colour", "illumination"))
     plain_ending: float = Field(default=0.0, ge=0, le=1)
     modality_dropout: float = Field(default=0.0, ge=0, lt=1)
@@ -133,6 +139,8 @@ class TrainConfig(Section):
     pretrained_rate: PositiveFloat = 0.3
     weight_decay: NonNegativeFloat = 0.05
     schedule: Literal["cosine", "constant"] = "cosine"
+    ema: Annotated[float, Field(gt=0, lt=1)] | Span | None = None
+    keep: Literal["best", "last"] = "best"
     validate_every: PositiveInt | None = None
     patience: PositiveInt | None = None
     freeze: Names = ()

@@ -16,11 +16,15 @@ BOX_WEIGHT = 2.0
 class SummedLoss(nn.ModuleList):
     def __init__(self, specs: Sequence[Spec], counts: Sequence[int]) -> None:
         super().__init__(LOSSES[spec.name].build(counts, spec.options) for spec in specs)
+        self.names = [spec.name for spec in specs]
 
-    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
+    def forward(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        terms: dict[str, Tensor] = {}
         with torch.autocast(logits.device.type, enabled=False):
             logits = logits.float().contiguous()
-            return torch.stack([loss(logits, labels) for loss in self]).sum()
+            for name, loss in zip(self.names, self, strict=True):
+                terms[name] = terms.get(name, 0) + loss(logits, labels)
+        return terms
 
 
 class StandardLoss(nn.Module):
@@ -38,11 +42,11 @@ class BoxLoss(nn.Module):
     the second generalised IoU (Rezatofighi et al., 2019), and the third the recipe's own losses.
     """
 
-    def __init__(self, class_loss: nn.Module) -> None:
+    def __init__(self, class_loss: SummedLoss) -> None:
         super().__init__()
         self.class_loss = class_loss
 
-    def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def forward(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
         """`targets` are (b, rows, columns, slots, fields of `Target`)."""
         with torch.autocast(logits.device.type, enabled=False):
             found = logits.movedim(1, 3).float().unflatten(3, (targets.shape[3], -1))
@@ -59,11 +63,14 @@ class BoxLoss(nn.Module):
             surprise = functional.binary_cross_entropy_with_logits(belief, peak, reduction="none")
             focus = (belief.sigmoid() - peak).square() * targets[..., Target.COUNTS]
 
-            total = ((surprise * focus).sum() + BOX_WEIGHT * box) / objects
+            terms = {
+                "objectness": (surprise * focus).sum() / objects,
+                "box": BOX_WEIGHT * box / objects,
+            }
             if not len(near):
-                return total
+                return terms | dict.fromkeys(self.class_loss.names, box.detach())
             classes = near[:, :-BOX_CHANNELS].T[None, :, :, None]
-            return total + self.class_loss(classes, wanted[None, :, Target.LABEL, None].long())
+            return terms | self.class_loss(classes, wanted[None, :, Target.LABEL, None].long())
 
 
 def _overlaps(found: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:

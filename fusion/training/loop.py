@@ -25,9 +25,10 @@ from fusion.runs.record import Outcome
 from fusion.training.feed import Feed
 from fusion.training.module import Trainee
 from fusion.training.monitor import HistoryRow, Monitor
+from fusion.training.objective import Objective
 from fusion.training.parts import fitted_parts
 from fusion.training.plan import Plan
-from registry import FusionError
+from registry import Batch, FusionError
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,11 @@ def set_up(plan: Plan) -> Setup:
     recipe, task = plan.recipe, plan.record.task
     hardware = choose_hardware(recipe.train.accelerator, recipe.train.precision)
     network, crops, augment = fitted_parts(plan)
-    trainee = Trainee(network, task.loss(crops.class_counts), augment, recipe)
+    objective = Objective(task.loss(crops.class_counts), recipe.train, list(network.modalities))
+    inputs, labels = crops[0].real()
+    pair = Batch({name: values[:2] for name, values in inputs.items()}, labels[:2])
+    objective.discover(network, pair, task.output_layer)
+    trainee = Trainee(network, objective, augment, recipe)
     return Setup(plan, trainee, crops, Labeller(network, task, recipe.predict, hardware))
 
 
@@ -121,7 +126,7 @@ def _trainer(plan: Plan, hardware: Hardware, monitor: Monitor) -> Trainer:
         precision="bf16-mixed" if hardware.bfloat16 else "32-true",
         max_steps=config.steps or -1,
         max_epochs=-1,
-        callbacks=[monitor],
+        callbacks=[*filter(None, [monitor.average]), monitor],
         logger=False,
         enable_checkpointing=False,
         enable_progress_bar=False,

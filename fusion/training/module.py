@@ -13,6 +13,7 @@ from fusion.model.chain import Chain
 from fusion.model.network import Network
 from fusion.recipe.schema import Recipe
 from fusion.runs.record import FORMAT_VERSION
+from fusion.training.objective import Objective
 from registry import Batch
 
 WARM_UP = 0.05
@@ -21,10 +22,11 @@ WARM_UP = 0.05
 
 class Trainee(LightningModule):
     def __init__(
-        self, network: Network, loss: nn.Module, augment: nn.Module, recipe: Recipe
+        self, network: Network, objective: Objective, augment: nn.Module, recipe: Recipe
     ) -> None:
         super().__init__()
-        self.network, self.loss, self.augment = network, loss, augment
+        self.network, self.objective, self.augment = network, objective, augment
+        self.shown: dict[str, Tensor] = {}
         self.seed, self.config = recipe.seed, recipe.train
         self.logits = torch.compile(network.forward) if recipe.train.compile else network.forward
         for chain in self._frozen():
@@ -52,8 +54,14 @@ class Trainee(LightningModule):
         values = {name: kept.to(device, non_blocking=True) for name, kept in batch.values.items()}
         return KeptBatch(values, batch.gains, batch.labels.to(device, non_blocking=True))
 
-    def training_step(self, batch: Batch) -> Tensor:
-        return self.loss(self.logits(batch.inputs), batch.labels)
+    def training_step(self, batch: Batch) -> dict[str, Any]:
+        loss = self.objective(self.network, self.logits, batch, self.shown)
+        return {"loss": loss.total, "terms": loss.terms}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        state = checkpoint["state_dict"]
+        for key in [key for key in state if key.startswith("loss.")]:
+            state[f"objective.{key}"] = state.pop(key)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["format_version"] = FORMAT_VERSION
@@ -110,5 +118,7 @@ class Trainee(LightningModule):
             dropped = torch.rand(count) < self.config.modality_dropout
             which = torch.randint(len(batch.inputs), (count,))
             for index, (name, values) in enumerate(batch.inputs.items()):
-                values[dropped & (which == index)] = self.network.mean_input(name).to(values.dtype)
+                hidden = dropped & (which == index)
+                values[hidden] = self.network.mean_input(name).to(values.dtype)
+                self.shown[name] = (~hidden).nonzero()[:, 0]
         return batch

@@ -17,6 +17,7 @@ from fusion.inference.labeller import Labeller
 from fusion.io.console import note
 from fusion.io.outputs import atomic
 from fusion.recipe.schema import TrainConfig
+from fusion.training.averaging import MovingAverage
 from fusion.training.scoring import score_boards
 from registry import FusionError
 
@@ -39,6 +40,7 @@ class Monitor(Callback):
         self.labeller, self.selection, self.config = labeller, selection, config
         self.checkpoint, self.bar, self.watch = checkpoint, bar, watch
         self.task = bar.add_task("Training", total=config.steps)
+        self.average = MovingAverage(config.ema, config.steps or 1) if config.ema else None
         self.history: list[HistoryRow] = []
         self.losses: list[Tensor] = []
         self.best: dict[str, Any] = {"step": 0, "score": -math.inf, "weights": {}}
@@ -69,7 +71,11 @@ class Monitor(Callback):
 
         last = step == self.config.steps
         if last or step % (self.config.validate_every or 1) == 0:
+            if self.average:
+                self.average.on_validation_epoch_start(trainer, module)
             self._validate(trainer, module)
+            if self.average:
+                self.average.on_validation_epoch_end(trainer, module)
         due = trainer.strategy.broadcast(time.perf_counter() - self.saved > SAVE_SECONDS)
         if due and not (last or trainer.should_stop):
             # Every process must make the call, and only the first one writes.
@@ -100,7 +106,7 @@ class Monitor(Callback):
             row[f"val_{headline}"] = score = getattr(scores, headline)
             chosen = self.labeller.task.choices(scores)
 
-        if score >= self.best["score"]:
+        if score >= self.best["score"] or self.config.keep == "last":
             weights = {
                 key: value.to("cpu", copy=True) for key, value in network.state_dict().items()
             }

@@ -8,7 +8,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from registry import LevelFusion, register_fusion
+from registry import LevelFusion, register_fusion, show_map
 from registry.blocks import conv_block
 
 
@@ -49,6 +49,9 @@ class LocalCrossAttention(LevelFusion):
         query = query.contiguous()
         scores = torch.stack([(query * key).sum(1) for key in self._shifted(keys)], 1)
         weights = (scores + rearrange(self.preference, "n -> n 1 1")).softmax(1).to(values.dtype)
+        show_map(
+            "attention kept on the pixel itself", weights[:, 2 * self.reach * (self.reach + 1)]
+        )
         pairs = zip(weights.split(1, 1), self._shifted(values), strict=True)
         first, *rest = (weight * value for weight, value in pairs)
         return sum(rest, first).contiguous(memory_format=torch.channels_last)

@@ -3,7 +3,7 @@
 from einops import rearrange, reduce
 from torch import Tensor, nn
 
-from registry import LevelFusion, register_fusion
+from registry import LevelFusion, register_fusion, show_map
 from registry.blocks import conv_block
 
 
@@ -38,7 +38,9 @@ class Gated(LevelFusion):
 
     def forward(self, maps: Tensor) -> Tensor:
         joined = rearrange(maps, "m b c h w -> b (m c) h w")
-        first, *others = (joined * self.gate(joined).sigmoid()).chunk(self.modalities, 1)
+        gates = self.gate(joined).sigmoid()
+        show_map("gate", gates, groups=self.modalities)
+        first, *others = (joined * gates).chunk(self.modalities, 1)
         return sum(others, first)
 
 

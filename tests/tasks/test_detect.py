@@ -136,7 +136,7 @@ def test_every_recipe_has_a_loss_that_reaches_its_first_layer(recipe, tiny_store
     network = task.network(selection.modalities)
     crops = task.crops(selection, [], network.cell)
     inputs, targets = crops[0].real()
-    task.loss(crops.class_counts)(network(inputs), targets).backward()
+    sum(task.loss(crops.class_counts)(network(inputs), targets).values()).backward()
     assert next(network.parameters()).grad.abs().sum() > 0
     assert (
         targets.shape[3]

@@ -1,0 +1,140 @@
+"""The loss of a training step: the task's own terms, and those that modules add, by name."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from fusion.model.bodies import OutputLayer, head_term
+from fusion.model.network import Network
+from fusion.recipe.schema import TrainConfig
+from registry import Batch, FusionError, collect_losses, unknown
+from registry.pyramid import resized
+from registry.signals import Losses, Supervised, Term
+
+Forward = Callable[[Mapping[str, Tensor]], Tensor]
+
+LEAST_WIDTH = 16
+
+
+class Loss(NamedTuple):
+    """What a step minimises, and each term of it before it was weighted."""
+
+    total: Tensor
+    terms: dict[str, Tensor]
+
+
+class AuxiliaryHead(nn.Module):
+    """From supervised maps to logits. A pyramid is first summed from coarse to fine."""
+
+    def __init__(self, widths: Sequence[int], output_layer: OutputLayer) -> None:
+        super().__init__()
+        width = max(widths[0], LEAST_WIDTH) if len(widths) > 1 else widths[0]
+        self.projections = nn.ModuleList(
+            nn.Conv2d(own, width, 1) for own in widths if len(widths) > 1
+        )
+        self.output = output_layer(width)
+
+    def forward(self, maps: Sequence[Tensor]) -> Tensor:
+        if not self.projections:
+            return self.output(maps[0])
+        *finer, merged = (layer(map_) for layer, map_ in zip(self.projections, maps, strict=True))
+        for map_ in reversed(finer):
+            merged = map_ + resized(merged, map_.shape[2:])
+        return self.output(merged.relu())
+
+
+class Objective(nn.Module):
+    """Runs a network on a batch, and weighs every loss term.
+
+    Args:
+        loss: The task's loss of logits and labels. It returns one number, or terms by name.
+        config: The recipe's `train` section.
+        modalities: The names of the network's inputs.
+    """
+
+    def __init__(self, loss: nn.Module, config: TrainConfig, modalities: Sequence[str]) -> None:
+        super().__init__()
+        self.loss, self.heads = loss, nn.ModuleList()
+        self.names: list[str] = []
+        self._positions: dict[tuple[object, ...], int] = {}
+        self._asked = config.loss_weights
+        self._weights = {head_term(name): config.modality_heads for name in modalities}
+        self._weights |= config.loss_weights
+
+    def discover(self, network: Network, batch: Batch, output_layer: OutputLayer) -> None:
+        """Run one batch to learn the terms' names, and build a head for each supervised map."""
+        state = {key: value.clone() for key, value in network.state_dict().items()}
+        with torch.random.fork_rng([]), collect_losses() as found:
+            logits = network(batch.inputs)
+            for key, call in self._wanted(found):
+                if not call.are_logits:
+                    self._positions[key] = len(self.heads)
+                    widths = [map_.shape[1] for map_ in call.maps]
+                    self.heads.append(AuxiliaryHead(widths, output_layer))
+            own = self._task_terms(logits, batch.labels)
+        network.load_state_dict(state)
+
+        active = [*own, *(call for _, call in self._wanted(found)), *found.terms]
+        self.names = list(dict.fromkeys(term.name for term in active))
+        known = {*self.names, *(call.name for call in found.supervised)}
+        for name in self._asked.keys() - known:
+            raise unknown("loss term for train.loss_weights", name, known)
+
+    def forward(
+        self,
+        network: Network,
+        forward: Forward,
+        batch: Batch,
+        shown: Mapping[str, Tensor] | None = None,
+    ) -> Loss:
+        """`shown` gives, for a modality that some crops lack, the indices of those that have it."""
+        rows = {head_term(name): indices for name, indices in (shown or {}).items()}
+        with collect_losses() as found:
+            terms = self._task_terms(forward(batch.inputs), batch.labels)
+        for key, call in self._wanted(found):
+            logits, labels = network.on_grid(self._logits(key, call), batch.inputs), batch.labels
+            if call.name in rows:
+                logits, labels = logits[rows[call.name]], labels[rows[call.name]]
+            if len(labels):
+                value = self._weighed(self._task_terms(logits, labels)).total
+                terms.append(Term(call.name, value, call.weight))
+        return self._weighed([*terms, *found.terms])
+
+    def _task_terms(self, logits: Tensor, labels: Tensor) -> list[Term]:
+        values = self.loss(logits, labels)
+        named = values if isinstance(values, Mapping) else {"task": values}
+        return [Term(name, value, 1.0) for name, value in named.items()]
+
+    def _weighed(self, terms: Sequence[Term]) -> Loss:
+        values: dict[str, Tensor] = {}
+        weighted = []
+        for name, value, default in terms:
+            value = value.float()
+            values[name] = values.get(name, 0) + value.detach()
+            if weight := self._weights.get(name, default):
+                weighted.append(value if weight == 1 else weight * value)
+        if not weighted:
+            raise FusionError("train.loss_weights leaves no term of the task's loss above 0.")
+        return Loss(sum(weighted[1:], weighted[0]), values)
+
+    def _wanted(self, found: Losses) -> Iterator[tuple[tuple[object, ...], Supervised]]:
+        """The calls whose weight is not 0, each with a key that is the same in every step."""
+        seen = Counter[tuple[object, ...]]()
+        for call in found.supervised:
+            if self._weights.get(call.name, call.weight):
+                kind = (call.name, *(map_.shape[1] for map_ in call.maps))
+                seen[kind] += 1
+                yield (*kind, seen[kind]), call
+
+    def _logits(self, key: tuple[object, ...], call: Supervised) -> Tensor:
+        if call.are_logits:
+            return call.maps[0]
+        if key not in self._positions:
+            raise FusionError(
+                f"supervise({call.name!r}, ...) got a map that it did not get in the first step, "
+                "so the map has no output layer. Make the same calls in every step."
+            )
+        return self.heads[self._positions[key]](call.maps)

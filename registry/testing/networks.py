@@ -1,6 +1,7 @@
 """Checks of the parts of a network: encoders, heads, decoders and whole models."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -84,9 +85,7 @@ def _check_module(
     )
     size = (3 * cell, 5 * cell)
     for count in (1, 2):
-        maps = _called(
-            plugin, module, given(lambda level, n=count: random_map(level, n, size)), size
-        )  # type: ignore[misc]
+        maps = _called(plugin, module, given(partial(random_map, count=count, size=size)), size)
         _check_sizes(plugin, maps, levels, count, size)
     _check_gradients(plugin, module, maps)
 

@@ -11,7 +11,7 @@ from fusion.alignment.aligner import find_alignment
 from fusion.alignment.overlay import overlay
 from fusion.alignment.result import Alignment
 from fusion.alignment.warp import Warp
-from fusion.io.outputs import atomic, claimed, require_free, write_json
+from fusion.io.outputs import OutputFolder, claimed, require_free, write_json
 from fusion.io.raster import ALL, open_raster
 from registry import FusionError
 
@@ -41,9 +41,9 @@ def align(
         # Repeating a command is harmless, so only a different result stands in the way.
         is_harmless = overwrite or _is_in(folder, alignment)
         require_free(folder, () if is_harmless else (ALIGNMENT, OVERLAY))
-        write_json(folder / ALIGNMENT, alignment.as_json())
-        with atomic(folder / OVERLAY) as partial:
-            picture.save(partial, compress_level=1)
+        with OutputFolder(folder, is_harmless).replacing(ALIGNMENT, OVERLAY) as staged:
+            write_json(staged / ALIGNMENT, alignment.as_json())
+            picture.save(staged / OVERLAY, compress_level=1)
     return alignment
 
 

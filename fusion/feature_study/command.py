@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import h5py
 import numpy as np
@@ -18,7 +17,7 @@ from fusion.feature_study.maps import component_map
 from fusion.feature_study.page import importance_table, make_page
 from fusion.feature_study.sampling import Places, component_mask, describe, sample
 from fusion.io.console import note
-from fusion.io.outputs import atomic, claimed, require_free, write_text
+from fusion.io.outputs import OutputFolder, atomic, claimed, require_free, write_text
 from fusion.io.parallel import in_parallel
 from fusion.recipe.schema import DataConfig
 from fusion.store.reader import Store, open_store
@@ -63,13 +62,8 @@ def features(
     with claimed(folder):
         require_free(folder, () if overwrite else FILES)
         places = study.places(sorted(set(sizes)), windows)
-        with TemporaryDirectory(prefix=f".{folder.name}.partial-", dir=folder.parent) as unfinished:
-            summary = study.write(places, Path(unfinished))
-            folder.mkdir(exist_ok=True)
-            (folder / REPORT).unlink(missing_ok=True)
-            for name in FILES:
-                Path(unfinished, name).replace(folder / name)
-    return summary
+        with OutputFolder(folder, overwrite).replacing(*FILES, last=REPORT) as staged:
+            return study.write(places, staged)
 
 
 @dataclass(frozen=True)

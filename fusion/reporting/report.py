@@ -1,11 +1,10 @@
 """`fusion report`: from a study's runs to its page, tables and summary."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from fusion.io.console import note
-from fusion.io.outputs import write_text
+from fusion.io.outputs import OutputFolder, claimed, write_text
 from fusion.reporting.formats import FORMATS, as_csv
 from fusion.reporting.gallery import make_gallery
 from fusion.reporting.manifest import FIGURES, MANIFEST, REPORT, RESULTS, SUMMARY, TABLES, Manifest
@@ -15,6 +14,9 @@ from fusion.reporting.summary import Summary, ranked, summarise
 from fusion.reporting.tables import run_table
 from fusion.store.reader import Store
 from registry import load_plugin
+
+_MAIN_FILES = (REPORT, RESULTS, SUMMARY)
+_EXPORTS = (f"{TABLES}/*", f"{FIGURES}/*")
 
 
 def report(
@@ -30,10 +32,7 @@ def report(
 
 def start_report(folder: Path, manifest: Manifest) -> None:
     """The old report goes before the study changes, so that its scores are never taken for new."""
-    for name in (REPORT, RESULTS, SUMMARY):
-        (folder / name).unlink(missing_ok=True)
-    for name in (TABLES, FIGURES):
-        shutil.rmtree(folder / name, ignore_errors=True)
+    _outputs(folder).remove(*_MAIN_FILES, *_EXPORTS)
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
 
 
@@ -43,14 +42,24 @@ def write_report(folder: Path, data: str | Path | Store | None) -> tuple[Results
     for problem in gallery.problems:
         note(f"Some pictures or speeds are missing. {problem}")
     summary = summarise(results, gallery.speeds)
-    write_text(folder / RESULTS, as_csv(run_table(results)))
-    write_text(folder / SUMMARY, summary.model_dump_json(indent=1))
-
     page = make_page(results, summary, gallery)
-    for table in page.tables:
-        for suffix, write in FORMATS.items():
-            write_text(folder / TABLES / f"{table.name}.{suffix}", write(table))
-    for plot in page.plots:
-        write_text(folder / FIGURES / f"{plot.name}.svg", plot.svg)
-    write_text(folder / REPORT, page.html)
+
+    files = (*_MAIN_FILES, *_EXPORTS)
+    with claimed(folder / REPORT), _outputs(folder).replacing(*files, last=REPORT) as staged:
+        write_text(staged / RESULTS, as_csv(run_table(results)))
+        write_text(staged / SUMMARY, summary.model_dump_json(indent=1))
+        for table in page.tables:
+            for suffix, write in FORMATS.items():
+                write_text(staged / TABLES / f"{table.name}.{suffix}", write(table))
+        for plot in page.plots:
+            write_text(staged / FIGURES / f"{plot.name}.svg", plot.svg)
+        write_text(staged / REPORT, page.html)
     return results, summary
+
+
+def _outputs(folder: Path) -> OutputFolder:
+    """An edited table or figure is refused, since a paper may include it by its name."""
+    outputs = OutputFolder(folder)
+    outputs.check(*_EXPORTS)
+    OutputFolder(folder, overwrite=True).make_way(_MAIN_FILES)
+    return OutputFolder(folder, overwrite=not outputs.has_ledger)

@@ -1,6 +1,5 @@
 """Write a run folder so that a kill at any moment leaves it resumable or whole."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from fusion.runs.record import (
     Run,
     open_run,
 )
+from fusion.store.dataset import PARTS
 from registry import FusionError
 
 CHECKPOINT = "resume.ckpt"
@@ -58,7 +58,8 @@ def start_run(folder: Path, record: Record, keep_checkpoint: bool) -> None:
     """Whatever an earlier run left is gone before the record names the new one."""
     for name in (METRICS, HISTORY, *([] if keep_checkpoint else [CHECKPOINT])):
         (folder / name).unlink(missing_ok=True)
-    shutil.rmtree(folder / SCORES, ignore_errors=True)
+    for part in PARTS:
+        (folder / SCORES / f"{part}.json").unlink(missing_ok=True)
     for leftover in folder.glob(".*.partial-*"):
         leftover.unlink()
     write_text(folder / RECORD, record.model_dump_json(indent=1))

@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from fusion.alignment.result import Alignment
-from fusion.io.outputs import atomic, write_text
+from fusion.io.outputs import OutputFolder, write_text
 from fusion.io.raster import Raster
 from fusion.store.manifest import Placement
 
@@ -37,7 +37,7 @@ def save_overlay(path: Path, moving: Raster, frame: Raster, alignment: Alignment
 
     picture = Image.fromarray(overlay(moving, frame, alignment))
     picture.thumbnail((OVERLAY_SIDE, OVERLAY_SIDE))
-    with atomic(path) as partial:
+    with OutputFolder(path.parent).adding(path.name) as partial:
         picture.save(partial, quality=85)
 
 
@@ -57,7 +57,9 @@ def write_page(folder: Path, pairs: Sequence[Pair], frame: str, simulated: bool)
     page = jinja2.Template(template, autoescape=True).render(
         pairs=shown, frame=frame, simulated=simulated
     )
-    write_text(folder / "index.html", page)
-    for stale in set(folder.glob("*." + "[0-9a-f]" * 12 + ".*jpg")) - {p.overlay for p in shown}:
+    outputs = OutputFolder(folder, overwrite=True)
+    for stale in set(outputs.written("*.jpg")) - {pair.overlay for pair in shown}:
         stale.unlink()
+    with outputs.replacing() as staged:
+        write_text(staged / "index.html", page)
     return folder / "index.html"

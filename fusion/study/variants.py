@@ -75,8 +75,18 @@ def variants_of(study: Study, layers: Sequence[Settings], store: Store) -> list[
 
     for key in shared[-1].keys() & {key for cell in cells for key in renamed(cell.settings, store)}:
         note(f"The study varies {key}, so the override holds only in variants that do not set it.")
+    return _compared(variants, bool(study.only))
+
+
+def _compared(variants: list[Variant], are_chosen: bool) -> list[Variant]:
+    """Each against those of its baselines that are here. If `only` left none, against the first."""
     kept = {variant.name for variant in variants}
-    return [replace(v, against=tuple(n for n in v.against if n in kept)) for v in variants]
+    variants = [replace(v, against=tuple(n for n in v.against if n in kept)) for v in variants]
+    first, *others = variants
+    if not are_chosen or not others or any(variant.against for variant in variants):
+        return variants
+    note(f"`only` leaves none of the study's comparisons, so {first.name} is the baseline.")
+    return [first, *(replace(variant, against=(first.name,)) for variant in others)]
 
 
 def _with_shared(bases: dict[str, Recipe], settings: Settings) -> dict[str, Recipe]:

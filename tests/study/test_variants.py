@@ -44,6 +44,11 @@ def test_fused_is_compared_with_each_modality_alone(tiny_store):
     assert list(found["fused"].recipe.model.encoders.items()) == list(fused.items())
 
 
+def test_variants_chosen_without_their_baseline_are_still_compared(tiny_store):
+    found = variants("modalities", tiny_store, "only=[rgb,hsi]")
+    assert {name: v.against for name, v in found.items()} == {"rgb": (), "hsi": ("rgb",)}
+
+
 def test_any_names_and_any_number_of_modalities(store_of, tmp_path, small):
     store = store_of(photo="rgb", swir="hsi", vnir="hsi")
     overrides = [*small, "model.encoders.swir.width=5"]

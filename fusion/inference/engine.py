@@ -22,7 +22,7 @@ from fusion.io.parallel import one_ahead
 from fusion.io.raster import strips
 from fusion.recipe.schema import USUAL_TILE, PredictConfig
 from fusion.store.scene import Scene
-from fusion.tasks.task import Strip
+from fusion.tasks.outputs import Strip
 from registry import Modality
 
 BLENDED_OVERLAP = 128

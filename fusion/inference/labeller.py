@@ -10,7 +10,8 @@ from fusion.inference.backends.pytorch import FoldedNetwork, WholeNetwork
 from fusion.model.hardware import Hardware
 from fusion.model.network import Network
 from fusion.recipe.schema import PredictConfig
-from fusion.tasks.task import Strip, Task
+from fusion.tasks.outputs import Strip
+from fusion.tasks.task import Task
 
 
 @dataclass(frozen=True)

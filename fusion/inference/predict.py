@@ -10,7 +10,6 @@ from pydantic import BaseModel
 from fusion.inference.batches import find_boards
 from fusion.inference.board import Board, check_names
 from fusion.inference.predictor import Predictor, load
-from fusion.inference.results import write_table
 from fusion.io.console import note, progress
 from fusion.io.formats import files_of
 from fusion.io.locations import reading_errors, stamp_of
@@ -18,6 +17,7 @@ from fusion.io.outputs import claimed, taken, write_text
 from fusion.io.parallel import one_ahead
 from fusion.runs.record import Run
 from fusion.store.building.journal import digest
+from fusion.tasks.result import write_table
 from registry import FusionError
 
 RECEIPT = "prediction.json"

@@ -8,25 +8,13 @@ from typing import Any
 import numpy as np
 
 from fusion.inference.board import Board, open_board
-from fusion.inference.classification import Classification
-from fusion.inference.detection import Detection
 from fusion.inference.engine import Engine
-from fusion.inference.results import Options, Result
-from fusion.inference.segmentation import Segmentation
 from fusion.inference.streaming import Stream
-from fusion.inference.verdict import Verdict
 from fusion.runs.record import Record, Run, open_run
 from fusion.store.files import Inputs
+from fusion.tasks.result import Options, Request, Result
+from fusion.tasks.segment.result import Segmentation
 from registry import FusionError, load_plugin
-
-RESULTS: dict[str, Any] = {
-    "segment": Segmentation,
-    "detect": Detection,
-    "classify": Classification,
-    "anomaly": Verdict,
-    "one_class": Classification,
-}
-"""Each task's subclass of `Result`."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +38,7 @@ class Predictor:
 
     @property
     def result_type(self) -> type[Result]:
-        return RESULTS[self.record.recipe.task]
+        return self.record.task.result_type
 
     def predict(self, inputs: Inputs | None = None, /, **named: str | Path | np.ndarray) -> Any:
         """The task's `Result` for one board, given as paths or (lines, samples, bands) arrays."""
@@ -62,7 +50,11 @@ class Predictor:
         return open_board(inputs, self.record, self.engine.warp)
 
     def answer(self, board: Board) -> Result:
-        return self.result_type.of(board, self.engine, self.record, self.options)
+        record = self.record
+        request = Request(
+            board, self.engine, record.recipe.predict, self.options, record.preparation
+        )
+        return record.task.predict(request)
 
     def stream(self, block: int = 128, references: Mapping[str, str | Path] = {}) -> Stream:
         """Label a scan as it arrives. A smaller `block` of lines means less delay, and more work.

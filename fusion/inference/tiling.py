@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from fusion.tasks.task import Strip
+from fusion.tasks.outputs import Strip
 
 WIDEST_WINDOW = 2048
 LONGEST_WINDOW = 4096

@@ -110,7 +110,7 @@ class _Studio:
                 task, shape = labeller.task, selection.view(board).scene.shape
                 truth, found = task.truth(selection, board), task.answer(labeller, selection, board)
                 for kind, answer in (("truth", truth), ("found", found)):
-                    drawn = task.painted(grey, answer, truth, shape)
+                    drawn = task.drawing.painted(grey, answer, truth, shape)
                     with atomic(self.file(variant, board, kind)) as path:
                         Image.fromarray(drawn).save(path, quality=85)
         except FusionError as error:

@@ -58,7 +58,7 @@ def make_page(results: Results, summary: Summary, gallery: Gallery) -> Page:
         colours=colours,
         confusions={v.name: _shares(results.variants[v.name]) for v in detailed},
         gallery=gallery,
-        legend=results.task.legend(),
+        legend=results.task.drawing.legend(),
         formats=FORMATS,
         version=version("pcb-fusion"),
     )

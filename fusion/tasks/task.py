@@ -5,13 +5,15 @@ Importing a task does not import PyTorch, which an export and `fusion inspect` d
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
 
 from fusion.recipe.schema import Recipe
+from fusion.tasks.drawing import Drawing
+from fusion.tasks.outputs import Backend, Strip
+from fusion.tasks.result import Request, Result
 from registry import Modality
 
 if TYPE_CHECKING:
@@ -23,20 +25,6 @@ if TYPE_CHECKING:
     from fusion.model.network import Network
     from fusion.store.reader import Store
     from registry import Geometric
-
-
-@dataclass(frozen=True)
-class Strip:
-    """Finished rows of a scene that is `reduction` times smaller than the board.
-
-    `logits` are float32 (k, rows, columns), one for each square of `cell` pixels. `valid` has a
-    value for each pixel.
-    """
-
-    logits: np.ndarray
-    valid: np.ndarray
-    cell: int = 1
-    reduction: int = 1
 
 
 class Scores(BaseModel):
@@ -58,13 +46,6 @@ class Examples(NamedTuple):
     labels: np.ndarray
 
 
-class PatchReader(Protocol):
-    def patch_logits(
-        self, patches: Mapping[str, np.ndarray], gains: Mapping[str, float]
-    ) -> np.ndarray:
-        """(b, k) logits of (b, side, side, channels) kept values."""
-
-
 class Learner(Protocol):
     """Something trained, a network or not, as scoring and reports see it."""
 
@@ -72,7 +53,7 @@ class Learner(Protocol):
     def task(self) -> "Task": ...
 
     @property
-    def engine(self) -> PatchReader: ...
+    def engine(self) -> Backend: ...
 
     def labels(self, view: "View") -> Any:
         """The task's answer for a board."""
@@ -83,6 +64,7 @@ class Task(ABC, Generic[Answer, OwnScores]):
     """The score that picks checkpoints and ranks variants."""
     headline_name: ClassVar[str]
     scores_type: ClassVar[type[Scores]]
+    result_type: ClassVar[type[Result]]
     is_dense: ClassVar[bool] = False
     """The network's output is stretched to the grid, instead of staying in the decoder's cells."""
     is_tiled: ClassVar[bool] = True
@@ -140,6 +122,10 @@ class Task(ABC, Generic[Answer, OwnScores]):
         """A board's answer from its logits. Only a task that `is_tiled` has one."""
         raise NotImplementedError
 
+    @abstractmethod
+    def predict(self, request: Request) -> Result:
+        """The result for a new sample, as `fusion predict` saves it."""
+
     # A classical model
 
     def examples(self, selection: "Selection") -> Iterator[Examples]:
@@ -194,18 +180,7 @@ class Task(ABC, Generic[Answer, OwnScores]):
         """Counts by true and predicted class, for a task that has them."""
         return None
 
+    @property
     @abstractmethod
-    def legend(self) -> dict[str, str]:
-        """The `#rrggbb` of each class that `painted` marks."""
-
-    @abstractmethod
-    def painted(
-        self, picture: np.ndarray, answer: Answer, truth: Answer, shape: tuple[int, int]
-    ) -> np.ndarray:
-        """A uint8 RGB picture of a grid of this `shape`, with what counts of the answer on it."""
-
-    @abstractmethod
-    def wandb_layer(
-        self, answer: Answer, shape: tuple[int, int], size: tuple[int, int]
-    ) -> tuple[str, dict[str, Any]]:
-        """The argument of `wandb.Image` that shows such answers, and this one at that `size`."""
+    def drawing(self) -> Drawing:
+        """How the task's answers are shown."""

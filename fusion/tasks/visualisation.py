@@ -1,9 +1,7 @@
 """Class colours, and labels and boxes painted over a picture."""
 
 import colorsys
-from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import cv2
 import numpy as np
@@ -70,12 +68,3 @@ def outlined(picture: np.ndarray, boxes: Boxes, colours: np.ndarray | None = Non
     for corners, colour in zip(boxes.corners.round().astype(int), colours.tolist(), strict=True):
         cv2.rectangle(picture, corners[:2].tolist(), (corners[2:] - 1).tolist(), colour, thickness)
     return picture
-
-
-def boxes_for_wandb(boxes: Boxes, shape: tuple[int, int], classes: Sequence[str]) -> dict[str, Any]:
-    shares, keys = boxes.scaled(shape, (1, 1)), ("minX", "minY", "maxX", "maxY")
-    data = [
-        {"position": dict(zip(keys, corners, strict=True)), "class_id": label}
-        for corners, label in zip(shares.corners.tolist(), shares.labels.tolist(), strict=True)
-    ]
-    return {"box_data": data, "class_labels": dict(enumerate(classes))}

@@ -72,7 +72,7 @@ def _overlays(run: Run, store: Store, boards: Sequence[str]) -> list[Any]:
         found, truth = task.answer(labeller, selection, board), task.truth(selection, board)
         shape, layers = selection.view(board).scene.shape, dict[str, Any]()
         for key, answer in (("prediction", found), ("truth", truth)):
-            kind, layer = task.wandb_layer(answer, shape, picture.shape[:2])
+            kind, layer = task.drawing.wandb_layer(answer, shape, picture.shape[:2])
             layers.setdefault(kind, {})[key] = layer
         images.append(wandb.Image(picture, caption=board, file_type="jpg", **layers))
     return images

@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from fusion.inference.placement import read_parts
 from fusion.io.annotations import read_corners, read_voc, read_yolo
 from fusion.io.documents import read_yaml
 from fusion.io.raster import open_raster
 from fusion.store.pairing import read_alignment
 from fusion.store.sources.coco import read_coco
+from fusion.tasks.detect.placement import read_parts
 from registry import UNLABELLED, FusionError
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

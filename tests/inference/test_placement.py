@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fusion.inference.placement import Part, check_placement, read_parts
 from fusion.io.boxes import Boxes
+from fusion.tasks.detect.placement import Part, check_placement, read_parts
 from registry import FusionError
 
 CLASSES = ("Resistor", "IC")

@@ -8,8 +8,9 @@ from sklearn import metrics
 
 import fusion
 from fusion.io.boxes import Boxes
+from fusion.tasks.anomaly.heat import Heat
 from fusion.tasks.anomaly.scores import WINDOW
-from fusion.tasks.anomaly.task import Anomaly, Heat
+from fusion.tasks.anomaly.task import Anomaly
 from registry import Modality
 from registry.catalogue import MODELS
 

@@ -9,7 +9,7 @@ from fusion.tasks.detect.box_coder import BoxCoder, Target, fitted_anchors
 from fusion.tasks.detect.postprocessing import SAME_OBJECT, Candidates, merged
 from fusion.tasks.detect.task import Detect
 from fusion.tasks.losses import _overlaps
-from fusion.tasks.task import Strip
+from fusion.tasks.outputs import Strip
 from registry import UNLABELLED
 
 ANCHORS = [[side * ratio, side / ratio] for side in (10, 30, 80) for ratio in (0.7, 1, 1.4)]
@@ -38,7 +38,8 @@ def test_targets_decode_to_their_boxes(anchors, cut):
         np.ones((101, 133), bool),
     )
     strips = [Strip(logits[:, :cut], valid[: 4 * cut], 4)] * bool(cut)
-    found = task.confident(task.decide([*strips, Strip(logits[:, cut:], valid[4 * cut :], 4)]))
+    found = task.decide([*strips, Strip(logits[:, cut:], valid[4 * cut :], 4)])
+    found = found[found.scores >= task.threshold]
     order = np.argsort(found.corners[:, 0])
     assert found[order].rows() == pytest.approx(TRUTH.rows(), abs=0.2)
 
@@ -52,7 +53,8 @@ def test_a_box_too_large_for_a_crop_is_taken_from_the_reduced_board():
         Strip(perfect_logits(slots, misjudged, shape), np.ones(shape, bool), 2),
         Strip(perfect_logits(slots, small, (26, 34)), np.ones((26, 34), bool), 2, 4),
     ]
-    found = task.confident(task.decide(strips))
+    found = task.decide(strips)
+    found = found[found.scores >= task.threshold]
     assert found[np.argsort(found.corners[:, 0])].rows() == pytest.approx(TRUTH.rows(), abs=0.2)
 
 

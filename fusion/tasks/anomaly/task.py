@@ -5,7 +5,6 @@ Boxes serve only to tell good places from defective ones when thresholds are cho
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import cv2
@@ -15,6 +14,8 @@ from fusion.data.selection import Selection
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
+from fusion.tasks.anomaly.heat import CLASSES, Heat, HeatDrawing
+from fusion.tasks.anomaly.result import Verdict
 from fusion.tasks.anomaly.scores import (
     AnomalyScores,
     Verdicts,
@@ -23,8 +24,9 @@ from fusion.tasks.anomaly.scores import (
     thresholds,
     windows,
 )
-from fusion.tasks.task import Strip, Task
-from fusion.tasks.visualisation import colour_of, painted
+from fusion.tasks.outputs import Strip
+from fusion.tasks.result import Request
+from fusion.tasks.task import Task
 from registry import FusionError
 
 if TYPE_CHECKING:
@@ -33,21 +35,8 @@ if TYPE_CHECKING:
     from fusion.data.crops import Crops
     from registry import Geometric
 
-CLASSES = ("good", "defective")
 SMOOTHING = 8
 """In pixels. A defect fills several cells, and noise does not."""
-
-
-@dataclass(frozen=True, eq=False)
-class Heat:
-    """Standard deviations above the usual distance, for each square of `cell` pixels."""
-
-    values: np.ndarray
-    cell: int
-
-    def on_pixels(self, shape: tuple[int, int]) -> np.ndarray:
-        whole = cv2.resize(self.values, None, fx=self.cell, fy=self.cell)
-        return whole[: shape[0], : shape[1]]
 
 
 class Anomaly(Task[Any, AnomalyScores]):
@@ -56,6 +45,7 @@ class Anomaly(Task[Any, AnomalyScores]):
     headline = "f1"
     headline_name = "window F1"
     scores_type = AnomalyScores
+    result_type = Verdict
 
     @staticmethod
     def classes_in(store: Store, recipe: Recipe) -> tuple[str, ...]:
@@ -132,21 +122,9 @@ class Anomaly(Task[Any, AnomalyScores]):
     def confusion(self, scores: AnomalyScores) -> np.ndarray | None:
         return np.array(scores.confusion)
 
-    def legend(self) -> dict[str, str]:
-        return {CLASSES[1]: colour_of(1)}
+    def predict(self, request: Request) -> Verdict:
+        return Verdict(request.sample, self.decide(request.strips()), self.chosen["threshold"])
 
-    def painted(
-        self, picture: np.ndarray, answer: Heat | Boxes, truth: Boxes, shape: tuple[int, int]
-    ) -> np.ndarray:
-        return painted(picture, self._mask(answer, shape))
-
-    def wandb_layer(
-        self, answer: Heat | Boxes, shape: tuple[int, int], size: tuple[int, int]
-    ) -> tuple[str, dict[str, Any]]:
-        mask = cv2.resize(self._mask(answer, shape), size[::-1], interpolation=cv2.INTER_NEAREST)
-        return "masks", {"mask_data": mask, "class_labels": dict(enumerate(CLASSES))}
-
-    def _mask(self, answer: Heat | Boxes, shape: tuple[int, int]) -> np.ndarray:
-        if isinstance(answer, Heat):
-            return (answer.on_pixels(shape) > self.chosen["window_threshold"]).view(np.uint8)
-        return answer.labelled().covered(shape).view(np.uint8)
+    @property
+    def drawing(self) -> HeatDrawing:
+        return HeatDrawing(self.chosen.get("window_threshold", np.inf))

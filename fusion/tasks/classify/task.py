@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from fusion.data.parts import VERDICTS, sampled_windows
+from fusion.data.parts import VERDICTS, sampled_windows, sliding_windows
 from fusion.data.selection import Selection
 from fusion.data.view import View
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
+from fusion.tasks.classify.result import Classification, read_boxes
 from fusion.tasks.confusion import (
     ClassifyScores,
     classify_scores,
@@ -19,8 +20,10 @@ from fusion.tasks.confusion import (
     resampled,
 )
 from fusion.tasks.decisions import softmax
-from fusion.tasks.task import Examples, Learner, PatchReader, Task
-from fusion.tasks.visualisation import boxes_for_wandb, colour_of, outlined
+from fusion.tasks.drawing import BoxDrawing
+from fusion.tasks.outputs import Backend
+from fusion.tasks.result import Request
+from fusion.tasks.task import Examples, Learner, Task
 from registry import UNLABELLED, FusionError, unknown
 
 if TYPE_CHECKING:
@@ -40,6 +43,7 @@ class Classify(Task[Boxes, ClassifyScores]):
     headline = "macro_f1"
     headline_name = "macro F1"
     scores_type: ClassVar[type[ClassifyScores]] = ClassifyScores
+    result_type = Classification
     is_tiled = False
 
     @staticmethod
@@ -117,7 +121,7 @@ class Classify(Task[Boxes, ClassifyScores]):
         view = view or selection.view(board)
         return self.named(learner.engine, view, self.truth(selection, board))
 
-    def named(self, reader: PatchReader, view: View, boxes: Boxes) -> Boxes:
+    def named(self, reader: Backend, view: View, boxes: Boxes) -> Boxes:
         """The boxes with the classes that a model gives them."""
         from fusion.tasks.classify.patches import patches_of, turned
 
@@ -170,15 +174,19 @@ class Classify(Task[Boxes, ClassifyScores]):
     def confusion(self, scores: ClassifyScores) -> np.ndarray | None:
         return np.array(scores.confusion)
 
-    def legend(self) -> dict[str, str]:
-        return {name: colour_of(label + 1) for label, name in enumerate(self.classes)}
+    def predict(self, request: Request) -> Classification:
+        sample, window = request.sample, self.recipe.data.parts.window
+        shape = sample.scene.shape
+        if sample.boxes is not None:
+            found = self.named(request.backend, sample.view, read_boxes(sample.boxes).on(shape))
+        elif window:
+            found = self.named(request.backend, sample.view, sliding_windows(shape, window))
+            found = found[found.labels == 1].clipped(shape)
+        else:
+            whole = Boxes.from_rows([0, 0, *shape[::-1], 0])
+            found = self.named(request.backend, sample.view, whole)
+        return Classification(request, found, self.classes)
 
-    def painted(
-        self, picture: np.ndarray, answer: Boxes, truth: Boxes, shape: tuple[int, int]
-    ) -> np.ndarray:
-        return outlined(picture, answer.scaled(shape, picture.shape[:2]))
-
-    def wandb_layer(
-        self, answer: Boxes, shape: tuple[int, int], size: tuple[int, int]
-    ) -> tuple[str, dict[str, Any]]:
-        return "boxes", boxes_for_wandb(answer, shape, self.classes)
+    @property
+    def drawing(self) -> BoxDrawing:
+        return BoxDrawing(self.classes)

@@ -9,7 +9,7 @@ import numpy as np
 from fusion.io.boxes import Boxes
 from fusion.tasks.decisions import softmax
 from fusion.tasks.detect.box_coder import BOX_CHANNELS, BoxCoder
-from fusion.tasks.task import Strip
+from fusion.tasks.outputs import Strip
 
 FAINTEST = 0.03
 SAME_OBJECT = 0.5

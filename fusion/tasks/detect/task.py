@@ -19,9 +19,12 @@ from fusion.tasks.detect.box_coder import (
     sides_found,
 )
 from fusion.tasks.detect.postprocessing import Candidates, as_boxes, find_candidates, merged
+from fusion.tasks.detect.result import Detection
 from fusion.tasks.detect.scores import DetectScores, Matches
-from fusion.tasks.task import Strip, Task
-from fusion.tasks.visualisation import boxes_for_wandb, colour_of, outlined
+from fusion.tasks.drawing import BoxDrawing
+from fusion.tasks.outputs import Strip
+from fusion.tasks.result import Request
+from fusion.tasks.task import Task
 from registry import FusionError
 
 if TYPE_CHECKING:
@@ -40,6 +43,7 @@ class Detect(Task[Boxes, DetectScores]):
     headline = "map"
     headline_name = "mAP50:95"
     scores_type = DetectScores
+    result_type = Detection
 
     @property
     def threshold(self) -> float:
@@ -125,11 +129,6 @@ class Detect(Task[Boxes, DetectScores]):
         longer = (corners[:, 2:] - corners[:, :2]).max(1) / reduction
         return (longer >= least) & (longer <= most)
 
-    def confident(self, boxes: Boxes, threshold: float | None = None) -> Boxes:
-        if boxes.scores is None:
-            return boxes.labelled()
-        return boxes[boxes.scores >= (self.threshold if threshold is None else threshold)]
-
     def compare(self, predicted: Boxes, truth: Boxes) -> Matches:
         return box_scores.match(predicted, truth, len(self.classes), self.threshold)
 
@@ -165,15 +164,11 @@ class Detect(Task[Boxes, DetectScores]):
             f"F1 {scores.f1:.3f} at a score of {scores.threshold:.2f}"
         )
 
-    def legend(self) -> dict[str, str]:
-        return {name: colour_of(label + 1) for label, name in enumerate(self.classes)}
+    def predict(self, request: Request) -> Detection:
+        boxes, asked = self.decide(request.strips()), request.options.threshold
+        is_sure = np.asarray(boxes.scores) >= (self.threshold if asked is None else asked)
+        return Detection(request, boxes[is_sure], self.classes)
 
-    def painted(
-        self, picture: np.ndarray, answer: Boxes, truth: Boxes, shape: tuple[int, int]
-    ) -> np.ndarray:
-        return outlined(picture, self.confident(answer).scaled(shape, picture.shape[:2]))
-
-    def wandb_layer(
-        self, answer: Boxes, shape: tuple[int, int], size: tuple[int, int]
-    ) -> tuple[str, dict[str, Any]]:
-        return "boxes", boxes_for_wandb(self.confident(answer), shape, self.classes)
+    @property
+    def drawing(self) -> BoxDrawing:
+        return BoxDrawing(self.classes, self.threshold)

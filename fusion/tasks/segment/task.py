@@ -1,13 +1,11 @@
 """Semantic segmentation: a class for every pixel of the grid."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fusion.data.selection import Selection
-from fusion.data.view import nearest
-from fusion.io.labels import background_of
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.tasks.confusion import (
@@ -18,9 +16,12 @@ from fusion.tasks.confusion import (
     segment_scores,
 )
 from fusion.tasks.decisions import most_likely
+from fusion.tasks.drawing import MaskDrawing
+from fusion.tasks.outputs import Strip
+from fusion.tasks.result import Request
 from fusion.tasks.segment.pixels import sampled_pixels
-from fusion.tasks.task import Examples, Strip, Task
-from fusion.tasks.visualisation import colour_of, painted
+from fusion.tasks.segment.result import Segmentation
+from fusion.tasks.task import Examples, Task
 from registry import UNLABELLED, FusionError
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Segment(Task[np.ndarray, SegmentScores]):
     headline = "miou"
     headline_name = "mIoU"
     scores_type = SegmentScores
+    result_type = Segmentation
     is_dense = True
 
     @staticmethod
@@ -108,22 +110,9 @@ class Segment(Task[np.ndarray, SegmentScores]):
     def confusion(self, scores: SegmentScores) -> np.ndarray | None:
         return np.array(scores.confusion)
 
-    def legend(self) -> dict[str, str]:
-        shades = zip(self.classes, self._shades(), strict=False)
-        return {name: colour_of(shade) for name, shade in shades if shade}
+    def predict(self, request: Request) -> Segmentation:
+        return Segmentation(request, self.classes, self.recipe.data.grid, self.drawing)
 
-    def painted(
-        self, picture: np.ndarray, answer: np.ndarray, truth: np.ndarray, shape: tuple[int, int]
-    ) -> np.ndarray:
-        return painted(picture, self._shades()[np.where(truth == UNLABELLED, truth, answer)])
-
-    def _shades(self) -> np.ndarray:
-        """Each label's place in the palette, whose first colour is kept for a background."""
-        first = int(background_of(self.classes) is None)
-        return np.minimum(np.arange(UNLABELLED + 1) + first, UNLABELLED).astype(np.uint8)
-
-    def wandb_layer(
-        self, answer: np.ndarray, shape: tuple[int, int], size: tuple[int, int]
-    ) -> tuple[str, dict[str, Any]]:
-        names = dict(enumerate(self.classes)) | {UNLABELLED: "unlabelled"}
-        return "masks", {"mask_data": nearest(answer, size), "class_labels": names}
+    @property
+    def drawing(self) -> MaskDrawing:
+        return MaskDrawing(self.classes)

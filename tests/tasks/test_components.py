@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 from skimage.measure import label, regionprops
 
-from fusion.inference.components import find_components
+from fusion.tasks.segment.components import find_components
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,7 +1,6 @@
-"""What a segmentation run says of one board: labels, components, and the files that hold them."""
+"""What a segmentation run says of one sample: labels, components, and the files that hold them."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import fields
 from functools import cached_property
 from operator import attrgetter
@@ -10,16 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from fusion.alignment.warp import warp_labels
-from fusion.inference.board import Board
-from fusion.inference.components import Component, find_components
-from fusion.inference.results import Options, Result, Row, write_png, write_table
 from fusion.io.envi import write_envi
 from fusion.io.labels import background_of
 from fusion.io.parallel import in_parallel
 from fusion.io.raster import strips as cut
-from fusion.runs.record import Record
 from fusion.tasks.decisions import most_likely, softmax
-from fusion.tasks.task import Strip
+from fusion.tasks.drawing import MaskDrawing
+from fusion.tasks.result import Request, Result, Row, write_png, write_table
+from fusion.tasks.segment.components import Component, find_components
 from registry import UNLABELLED
 
 
@@ -37,21 +34,21 @@ class Segmentation(Result):
     options = ("flip", "probabilities", "photo_labels", "envi", "pixel_size_mm")
 
     def __init__(
-        self, board: Board, strips: Iterable[Strip], record: Record, options: Options
+        self, request: Request, classes: tuple[str, ...], grid: str | None, drawing: MaskDrawing
     ) -> None:
-        self.classes = record.classes
-        self.pixel_area_mm2 = _pixel_area(record, options)
-        self._board, self._task, self._options = board, record.task, options
+        self.classes = classes
+        self.pixel_area_mm2 = _pixel_area(request, grid)
+        self._sample, self._drawing, self._options = request.sample, drawing, request.options
 
-        shape = board.scene.shape
+        shape = request.sample.scene.shape
         self.labels = np.empty(shape, np.uint8)
         self.confidence = np.empty(shape, np.float32)
         self.probabilities = None
-        if options.probabilities:
+        if request.options.probabilities:
             self.probabilities = np.empty((*shape, len(self.classes)), np.float32)
 
         top = 0
-        for strip in strips:
+        for strip in request.strips():
             for part in cut(len(strip.valid), strip.logits[:, 0].size):
                 logits, valid = strip.logits[:, part], strip.valid[part]
                 rows, shares = slice(top + part.start, top + part.stop), softmax(logits)
@@ -85,13 +82,13 @@ class Segmentation(Result):
 
     def labels_on(self, modality: str) -> np.ndarray:
         """The labels on a modality's own grid, with 255 beyond the frame."""
-        scene = self._board.scene
+        scene = self._sample.scene
         to_own = np.linalg.inv(scene.homographies[modality])
         return warp_labels(self.labels, to_own, scene.rasters[modality].shape, UNLABELLED)
 
     def overlay(self) -> np.ndarray:
-        return self._task.painted(
-            self._board.picture(), self.labels, self.labels, self.labels.shape
+        return self._drawing.painted(
+            self._sample.picture(), self.labels, self.labels, self.labels.shape
         )
 
     def write(self, folder: Path) -> None:
@@ -111,11 +108,11 @@ class Segmentation(Result):
         if self.probabilities is not None:
             np.save(folder / "probabilities.npy", self.probabilities)
         if self._options.photo_labels:
-            for name, raster in self._board.scene.rasters.items():
+            for name, raster in self._sample.scene.rasters.items():
                 if raster.raw.is_picture:
                     write_png(folder / f"labels_on_{name}.png", self.labels_on(name))
         if self._options.envi:
-            legend = self._task.legend()
+            legend = self._drawing.legend()
             colours = "".join(legend.get(name, "#000000")[1:] for name in self.classes)
             header = {
                 "file type": "ENVI Classification",
@@ -127,9 +124,9 @@ class Segmentation(Result):
             write_envi(folder / "classification.img", self.labels, None, "bsq", header)
 
 
-def _pixel_area(record: Record, options: Options) -> float | None:
+def _pixel_area(request: Request, grid: str | None) -> float | None:
     """In mm². The size is that of a frame pixel, and a run may work on a finer grid."""
-    preparation = record.preparation
-    side = options.pixel_size_mm or preparation.pixel_size_mm
-    across, down = preparation.modalities[record.recipe.data.grid or preparation.frame].ratio
+    preparation = request.preparation
+    side = request.options.pixel_size_mm or preparation.pixel_size_mm
+    across, down = preparation.modalities[grid or preparation.frame].ratio
     return side and side**2 / (across * down)

@@ -1,22 +1,22 @@
 """What every task's result offers, and how one is put into a folder whole or not at all."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import imagecodecs
 import numpy as np
 
+from fusion.data.view import View
 from fusion.io.outputs import require_folder, taken, write_text
 from fusion.io.spreadsheets import csv_text
+from fusion.recipe.schema import PredictConfig
+from fusion.store.files import FileScene
+from fusion.store.preparation import Preparation
+from fusion.tasks.outputs import Backend, Strip
 from registry import FusionError
-
-if TYPE_CHECKING:
-    from fusion.inference.board import Board
-    from fusion.inference.engine import Engine
-    from fusion.runs.record import Record
 
 Row = Mapping[str, Any]
 
@@ -40,21 +40,54 @@ class Options:
             raise FusionError(f"The threshold is {self.threshold}. Scores run from 0 to 1.")
 
 
+class NewSample(Protocol):
+    """The opened files of a sample that is in no store."""
+
+    @property
+    def scene(self) -> FileScene: ...
+
+    @property
+    def view(self) -> View: ...
+
+    @property
+    def boxes(self) -> str | Path | np.ndarray | None: ...
+
+    def picture(self) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a task needs to predict for a new sample.
+
+    Args:
+        sample: The opened files.
+        backend: The trained model.
+        tiling: The run's `predict` settings.
+        options: What the user asked for.
+        preparation: How the run's store was prepared, which knows the size of a pixel.
+    """
+
+    sample: NewSample
+    backend: Backend
+    tiling: PredictConfig
+    options: Options
+    preparation: Preparation
+
+    def strips(self) -> Iterator[Strip]:
+        """The model's output for the sample."""
+        return self.backend.strips(self.sample.view, self.tiling, self.options.flip)
+
+
 class Result:
-    """One board's answer. A task's subclass is built from (board, strips, record, options)."""
+    """A prediction for one sample, which can save itself as files."""
 
     files: ClassVar[tuple[str, ...]]
     """Patterns of every file that it may write."""
     options: ClassVar[tuple[str, ...]] = ()
     """The fields of `Options` that it heeds. Any other is refused."""
 
-    @classmethod
-    def of(cls: Any, board: "Board", engine: "Engine", record: "Record", options: Options) -> Any:
-        strips = engine.strips(board.view, record.recipe.predict, options.flip)
-        return cls(board, strips, record, options)
-
     def summary(self) -> list[Row]:
-        """A few rows of plain values that describe the board."""
+        """A few rows of plain values that describe the sample."""
         raise NotImplementedError
 
     def write(self, folder: Path) -> None:

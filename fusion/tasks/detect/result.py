@@ -1,19 +1,15 @@
-"""What a detection run says of one board: its boxes, and the files that hold them."""
+"""What a detection run says of one sample: its boxes, and the files that hold them."""
 
-from collections.abc import Iterable
 from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from fusion.inference.board import Board
-from fusion.inference.placement import COLOURS, Finding, check_placement, drawn, read_parts
-from fusion.inference.results import Options, Result, Row, write_png, write_table
+from fusion.io.boxes import Boxes
 from fusion.io.outputs import write_json
-from fusion.runs.record import Record
-from fusion.tasks.detect.task import Detect
-from fusion.tasks.task import Strip
+from fusion.tasks.detect.placement import COLOURS, Finding, check_placement, drawn, read_parts
+from fusion.tasks.result import Request, Result, Row, write_png, write_table
 from fusion.tasks.visualisation import outlined
 
 
@@ -26,17 +22,12 @@ class Detection(Result):
     files = ("boxes.json", "overlay.png", "placement.csv", "placement.png")
     options: ClassVar[tuple[str, ...]] = ("threshold", "expected")
 
-    def __init__(
-        self, board: Board, strips: Iterable[Strip], record: Record, options: Options
-    ) -> None:
-        task = record.task
-        assert isinstance(task, Detect)
-        self.classes = record.classes
-        path, shape = options.expected, board.scene.shape
-        parts = None if path is None else read_parts(Path(path), self.classes, shape)
-        self.boxes = task.confident(task.decide(strips), options.threshold)
-        self.placement = None if parts is None else check_placement(parts, self.boxes, self.classes)
-        self._board = board
+    def __init__(self, request: Request, boxes: Boxes, classes: tuple[str, ...]) -> None:
+        self._sample, self.boxes, self.classes = request.sample, boxes, classes
+        self.placement = None
+        if request.options.expected is not None:
+            parts = read_parts(Path(request.options.expected), classes, request.sample.scene.shape)
+            self.placement = check_placement(parts, boxes, classes)
 
     def as_json(self) -> list[dict[str, Any]]:
         boxes = self.boxes
@@ -54,8 +45,8 @@ class Detection(Result):
         return [{"class": name, "count": count} for name, count in counts]
 
     def overlay(self) -> np.ndarray:
-        picture = self._board.picture()
-        return outlined(picture, self.boxes.scaled(self._board.scene.shape, picture.shape[:2]))
+        picture = self._sample.picture()
+        return outlined(picture, self.boxes.scaled(self._sample.scene.shape, picture.shape[:2]))
 
     def write(self, folder: Path) -> None:
         write_json(folder / "boxes.json", self.as_json())
@@ -63,5 +54,5 @@ class Detection(Result):
         if self.placement is not None:
             columns = [field.name for field in fields(Finding)]
             write_table(folder / "placement.csv", columns, map(astuple, self.placement))
-            picture = drawn(self._board.picture(), self.placement, self._board.scene.shape)
+            picture = drawn(self._sample.picture(), self.placement, self._sample.scene.shape)
             write_png(folder / "placement.png", picture)

@@ -1,0 +1,3 @@
+# A network after MFT, on every modality of the store.
+base: _patches.yaml
+model: {network: mft}

@@ -11,7 +11,7 @@ from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.study.loading import Settings, dotted
 from fusion.study.modalities import is_cube, meant_by, modality_in
-from fusion.study.schema import MAX_RUNS, Study
+from fusion.study.schema import MAX_RUNS, Need, Study
 from registry import FusionError, unknown
 from registry.catalogue import DECODERS, ENCODERS, FUSIONS, LOSSES, MODELS, Catalogue
 
@@ -34,6 +34,7 @@ class Cell:
     inputs: tuple[str, ...] = ()
     warm_start: bool = False
     against: tuple[str, ...] = ()
+    needs: tuple[Need, ...] = ()
 
     @property
     def name(self) -> str:
@@ -50,9 +51,13 @@ class Cell:
 
 def cells_of(study: Study, base: Recipe, store: Store) -> list[Cell]:
     named = [
-        Cell((name,), dotted(v.model_extra or {}), v.base, v.inputs, v.warm_start, v.against)
+        Cell(
+            (name,), dotted(v.model_extra or {}), v.base, v.inputs, v.warm_start, v.against, v.needs
+        )
         for name, v in study.variants.items()
     ]
+    if study.plugins:
+        named += _of_plugins(study, base, store)
     axes = [named] if named else []
     axes += [_axis(key, values, study, base, store) for key, values in study.grid.items()]
     runs = math.prod(map(len, axes)) * len(study.seeds) * (study.folds or 1)
@@ -64,6 +69,17 @@ def cells_of(study: Study, base: Recipe, store: Store) -> list[Cell]:
         if count > 1 or not name.strip():
             raise FusionError(f"Each variant needs a name of its own, which {name!r} is not.")
     return cells
+
+
+def _of_plugins(study: Study, base: Recipe, store: Store) -> list[Cell]:
+    """The base recipe with each of the user's plug-ins in turn, under that plug-in's name."""
+    cells = {name: Cell((name,)) for name in study.variants}
+    for key in (*CATALOGUE_OF, "encoder"):
+        for cell in _axis(key, ["plugins"], study, base, store):
+            name = f"{cell.name}-{key.rpartition('.')[2]}" if cell.name in cells else cell.name
+            needs: tuple[Need, ...] = ("pair",) if key == "model.fusion" else ()
+            cells[name] = replace(cell, parts=(name,), needs=needs)
+    return [cell for name, cell in cells.items() if name not in study.variants]
 
 
 def _axis(key: str, values: Any, study: Study, base: Recipe, store: Store) -> list[Cell]:

@@ -16,6 +16,8 @@ from fusion.reporting.manifest import Published
 
 MAX_RUNS = 10_000
 
+Need = Literal["cube", "pair"]
+"""A modality of more than four channels, or two modalities of any kind."""
 Word = Annotated[str, Field(pattern=r"^[\w.,:&|*=\[\]()+-]+$")]
 """What may stand in a line of a Slurm script."""
 
@@ -43,6 +45,7 @@ class VariantConfig(Section):
     inputs: Names = ()
     warm_start: bool = False
     against: Names = ()
+    needs: tuple[Need, ...] = ()
 
 
 def _named_by_text(variants: Any) -> Any:
@@ -56,6 +59,7 @@ class Study(Section):
     base: str = "fused"
     variants: Annotated[dict[str, VariantConfig], BeforeValidator(_named_by_text)] = Field({})
     grid: dict[str, list[Any] | dict[Literal["cube", "picture"], list[Any]]] = Field({})
+    plugins: bool = False
     modality: str | None = None
     only: Names = ()
     baseline: Names = ()

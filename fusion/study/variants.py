@@ -12,7 +12,7 @@ from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.study.grid import Cell, cells_of
 from fusion.study.loading import Settings
-from fusion.study.modalities import fitted, meant_by, modality_in, renamed, restricted
+from fusion.study.modalities import fitted, is_cube, meant_by, modality_in, renamed, restricted
 from fusion.study.schema import Study
 from registry import FusionError, unknown
 
@@ -42,7 +42,9 @@ def about(variant: str) -> Iterator[None]:
 
 def variants_of(study: Study, layers: Sequence[Settings], store: Store) -> list[Variant]:
     shared = [renamed(settings, store) for settings in layers]
-    names = {config.base or study.base for config in study.variants.values()} or {study.base}
+    names = {config.base or study.base for config in study.variants.values()}
+    if study.plugins or not names:
+        names.add(study.base)
     bases = {name: fitted(load_recipe(name), store) for name in names}
     for settings in shared:
         bases = _with_shared(bases, settings)
@@ -60,6 +62,9 @@ def variants_of(study: Study, layers: Sequence[Settings], store: Store) -> list[
             recipe = _recipe(cell, bases[cell.base or study.base], shared[-1], store)
         if recipe is None:
             note(f"Leaving out {cell.name}: the store lacks its input.")
+            continue
+        if unmet := _unmet(cell, recipe, store):
+            note(f"Leaving out {cell.name}: it needs {unmet}.")
             continue
         own_steps = "train.steps" in cell.settings
         variants.append(
@@ -118,6 +123,15 @@ def _recipe(cell: Cell, base: Recipe, overrides: Settings, store: Store) -> Reci
     meanings = [meant_by(name, store) for name in cell.inputs]
     inputs = [own for names in meanings for own in names] or list(recipe.model.encoders)
     return restricted(recipe, inputs) if inputs and all(meanings) else None
+
+
+def _unmet(cell: Cell, recipe: Recipe, store: Store) -> str | None:
+    inputs = [name for name in recipe.model.encoders if name in store.modalities]
+    if "pair" in cell.needs and len(inputs) < 2:
+        return "two modalities"
+    if "cube" in cell.needs and not any(is_cube(store, name) for name in inputs):
+        return "a cube"
+    return None
 
 
 def _if_taken(recipe: Recipe, option: str, value: object) -> Recipe | None:

@@ -7,7 +7,7 @@ import torch
 from einops import rearrange, reduce
 from torch import Tensor, nn
 
-from registry import Level, register_fusion
+from registry import Level, register_fusion, show_map
 from registry.attention import attend
 
 
@@ -85,7 +85,8 @@ class _Pair(nn.Module):
         cube_q, cube_k, cube_v = rearrange(cell, "b h w (t s c) -> t s b h w c", t=3, s=self.slices)
         photo_q, photo_k, photo_v = self.from_photo(photo).chunk(3, -1)
 
-        for_photo, _ = attend(photo_q, cube_k, cube_v, self.heads)
+        for_photo, weights = attend(photo_q, cube_k, cube_v, self.heads)
+        show_map("attention on the first spectral slice", weights[0].mean((0, 4)))
         for_cube, _ = attend(cube_q, photo_k, photo_v, self.heads)
         cube = cube + self.to_cube(for_cube.mean(0))
         return self.to_photo(for_photo) + self.gate.sigmoid().to(cube.dtype) * cube

@@ -6,7 +6,7 @@ import torch
 from einops import einsum, rearrange
 from torch import Tensor, nn
 
-from registry import LevelFusion, register_fusion
+from registry import LevelFusion, register_fusion, show_map
 
 
 @register_fusion("cmx")
@@ -63,10 +63,11 @@ class Cmx(LevelFusion):
         joined = torch.cat(maps, 3)
         pooled = torch.cat([joined.mean((1, 2), True), joined.amax((1, 2), True)], 3)
         by_channel = self.channel_gates(pooled).chunk(len(maps), 3)
-        by_pixel = self.spatial_gates(joined).chunk(len(maps), 3)
+        by_pixel = self.spatial_gates(joined)
+        show_map("spatial gate", by_pixel.movedim(3, 1), groups=len(maps))
         offered = [
             one * (channel + pixel)
-            for one, channel, pixel in zip(maps, by_channel, by_pixel, strict=True)
+            for one, channel, pixel in zip(maps, by_channel, by_pixel.split(1, 3), strict=True)
         ]
         pairs = zip(maps, _of_the_others(offered), strict=True)
         return [one + self.correction * other for one, other in pairs]

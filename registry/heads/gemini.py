@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from registry import LevelFusion, register_fusion
+from registry import LevelFusion, register_fusion, show_map
 from registry.attention import attend
 from registry.blocks import conv_block
 
@@ -36,10 +36,12 @@ class Gemini(LevelFusion):
 
     def forward(self, maps: Tensor) -> Tensor:
         pixels = [one.movedim(1, 3).contiguous() for one in maps]
-        updated = [
-            stream(pixels[index], pixels[:index] + pixels[index + 1 :])
-            for index, stream in enumerate(self.streams)
-        ]
+        updated, kept = [], []
+        for index, stream in enumerate(self.streams):
+            features, on_itself = stream(pixels[index], pixels[:index] + pixels[index + 1 :])
+            updated.append(features)
+            kept.append(on_itself)
+        show_map("attention on itself", torch.cat(kept, 3).movedim(3, 1), groups=len(kept))
         return self.mix(torch.cat(updated, 3).movedim(3, 1))
 
 
@@ -58,10 +60,11 @@ class _Stream(nn.Module):
         self.noise = nn.Parameter(0.02 * torch.randn(2, channels))
         self.query, self.key, self.value = (nn.Linear(channels, channels) for _ in range(3))
 
-    def forward(self, own: Tensor, others: list[Tensor]) -> Tensor:
+    def forward(self, own: Tensor, others: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """The updated features, and each head's attention on the modality's own entry."""
         key_noise, value_noise = self.noise.to(own.dtype)
         related = [own * self.relation(torch.cat([own, other], 3)) for other in others]
         keys = self.key(torch.stack([own + key_noise, *related]))
         values = self.value(torch.stack([own + value_noise, *others]))
-        answers, _ = attend(self.query(own)[None], keys, values, self.heads)
-        return own + answers[0]
+        answers, weights = attend(self.query(own)[None], keys, values, self.heads)
+        return own + answers[0], weights[0, 0]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from torch import Tensor, nn
 
-from registry import Modality, register_model
+from registry import Modality, register_model, supervise
 from registry.blocks import conv_block
 from registry.patches import FrameInputs
 
@@ -15,14 +15,15 @@ class CoupledCnn(nn.Module):
 
     Where ours differs: the paper pools an 11 × 11 patch down to one label. Here pooling keeps the
     size and the last convolution is dilated, so every pixel sees the same 11 × 11 in one pass.
-    Each modality has its own batch statistics. The fused features alone decide, where the paper
-    also weighs in each modality's head by its training accuracy.
+    Each modality has its own batch statistics. Its own head only helps in training, where the
+    paper also weighs it into the decision by its training accuracy.
 
     Args:
         modalities: The inputs, by name. The engine supplies them.
         components: A modality with more channels is reduced to this many principal components.
         width: The channels of the first convolution. The next two have twice and four times that.
         dropout: The share of the last features that is dropped in training.
+        head_weight: The weight of the loss of each modality's own head. The paper's is 0.01.
     """
 
     stride = 1
@@ -33,6 +34,7 @@ class CoupledCnn(nn.Module):
         components: int = 20,
         width: int = 32,
         dropout: float = 0.2,
+        head_weight: float = 0.01,
     ) -> None:
         super().__init__()
         self.inputs = FrameInputs(modalities, components)
@@ -49,6 +51,7 @@ class CoupledCnn(nn.Module):
             for channels in self.inputs.channels
         )
         self.dropout = nn.Dropout2d(dropout)
+        self.head_weight = head_weight
 
     def fit(self, samples: Mapping[str, Sequence[Tensor]]) -> None:
         self.inputs.fit(samples)
@@ -59,4 +62,7 @@ class CoupledCnn(nn.Module):
             first, second_norm, third_norm = branch.children()
             values = second_norm(self.second(first(values))).relu()
             features.append(third_norm(self.third(values)).relu())
+        if len(features) > 1:
+            for name, own in zip(self.inputs.names, features, strict=True):
+                supervise(f"{name}_head", own, self.head_weight)
         return self.dropout(sum(features[1:], features[0]))

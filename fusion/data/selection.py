@@ -1,25 +1,34 @@
-"""The boards, modalities and labels that one recipe takes from a store."""
+"""The samples, modalities and labels that one recipe takes from a store."""
 
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from fusion.data.scene_samples import SceneSamples
+from fusion.data.stored_samples import StoredSamples
 from fusion.data.view import View, viewed
 from fusion.io.boxes import Boxes
-from fusion.recipe.schema import DataConfig, Folds
+from fusion.recipe.schema import DataConfig
 from fusion.store.reader import Store
+from fusion.store.scene import Scene
 from registry import UNLABELLED, FusionError, Modality, unknown
-
-VALIDATION_SHARE = 1 / 8
-"""Of the groups that a fold leaves, the share that picks the checkpoint."""
 
 
 class Selection:
-    """`data` is a bound recipe's, so `data.scales` names exactly the modalities in use."""
+    """The one way to a store's pixels and labels for training and scoring.
+
+    A store of one scene is handed out as samples too, so callers need not tell the two apart.
+
+    Args:
+        store: The prepared dataset.
+        data: A bound recipe's `data`, so `data.scales` names exactly the modalities in use.
+    """
 
     def __init__(self, store: Store, data: DataConfig) -> None:
         self.store = store
         self.data = data
+        self._samples = (SceneSamples if store.is_scene else StoredSamples)(store, data)
 
     @cached_property
     def modalities(self) -> dict[str, Modality]:
@@ -40,72 +49,76 @@ class Selection:
 
     @cached_property
     def splits(self) -> dict[str, tuple[str, ...]]:
-        splits = self.store.split(self.data.split)
-        if self.data.folds:
-            splits = _fold(splits, self.data.folds, self.store)
+        """The samples of train, val and test."""
+        splits = self._samples.splits
         alone_on_own_grid = [*self.data.scales] == [self.grid] == [self.labels_drawn_on]
         if alone_on_own_grid and not self.data.paired:
             return splits
         return {name: tuple(filter(self.store.aligned, boards)) for name, boards in splits.items()}
 
+    @property
+    def caveat(self) -> str | None:
+        """What must be said beside a test score, if training crops overlap test pixels."""
+        return self._samples.caveat
+
     def boards(self, split: str) -> tuple[str, ...]:
+        """The samples of a split, which must have some."""
         if split not in self.splits:
             raise unknown("split", split, self.splits)
         if not self.splits[split]:
-            raise FusionError(f"{self.store.path} has no labelled, aligned board in {split!r}.")
+            raise FusionError(self._samples.why_empty(split))
         return self.splits[split]
 
-    def view(self, board: str) -> View:
-        scene = self.store.scene(board, list(self.data.scales), self.data.grid)
-        return View(scene, self.data, self.on_board(board) if self.data.belt == "masked" else None)
+    def regions(self, sample: str) -> list[str]:
+        """The parts of a sample that are scored apart: itself, or a scene's test regions.
 
-    def labels(self, board: str, drawn_on: str | None = None) -> np.ndarray:
+        A region's name serves wherever a sample's does. It has the sample's view, and labels of
+        the same shape that are unlabelled outside it.
+        """
+        return self._samples.regions(sample)
+
+    def scene(self, sample: str, modalities: Sequence[str]) -> Scene:
+        """Any of the store's modalities on the grid, with every band and at the stored scale."""
+        return self._samples.scene(sample, modalities)
+
+    def view(self, sample: str) -> View:
+        """The sample as the recipe's model sees it."""
+        scene = self.scene(sample, list(self.data.scales))
+        is_masked = self.data.belt == "masked"
+        return View(scene, self.data, self.on_board(sample) if is_masked else None)
+
+    def labels(self, sample: str, drawn_on: str | None = None) -> np.ndarray:
         """The labels on the grid, with every pixel that must not count marked as unlabelled."""
-        labels = self.store.labels(board, self.data.labels, self.data.grid, drawn_on)
-        return np.where(self.valid(board), labels, np.uint8(UNLABELLED))
+        labels = self._samples.labels(sample, drawn_on)
+        return np.where(self.valid(sample), labels, np.uint8(UNLABELLED))
 
-    def boxes(self, board: str, drawn_on: str | None = None) -> Boxes:
+    def boxes(self, sample: str, drawn_on: str | None = None) -> Boxes:
         """The boxes on the grid. One whose centre must not count is marked as unlabelled."""
-        boxes = self.store.boxes(board, self.data.labels, self.data.grid, drawn_on)
+        boxes = self._samples.boxes(sample, drawn_on)
         columns, rows = boxes.centres.astype(int).T
-        is_seen = self.valid(board)[rows, columns]
+        is_seen = self.valid(sample)[rows, columns]
         return Boxes(boxes.corners, np.where(is_seen, boxes.labels, UNLABELLED))
 
-    def valid(self, board: str) -> np.ndarray:
-        scene = self.store.scene(board, [], self.data.grid)
+    def valid(self, sample: str) -> np.ndarray:
+        """True where every camera saw the pixel, and it is neither hidden nor masked."""
+        scene = self.scene(sample, [])
         valid = scene.read(slice(0, scene.shape[0]), slice(0, scene.shape[1])).valid
-        return valid & self.on_board(board) if self.data.belt == "masked" else valid
+        return valid & self.on_board(sample) if self.data.belt == "masked" else valid
 
-    def on_board(self, board: str) -> np.ndarray:
-        mask = self.store.board_mask(board, self.data.grid)
+    def on_board(self, sample: str) -> np.ndarray:
+        """True on the board, and false on the belt."""
+        mask = self._samples.board_mask(sample)
         if mask is None:
             raise FusionError(
-                f"data.belt={self.data.belt} needs board masks, and {board!r} has none. "
+                f"data.belt={self.data.belt} needs board masks, and {sample!r} has none. "
                 "Add them to the dataset, or set data.belt=keep."
             )
         return mask
 
     def fingerprints(self, *splits: str) -> set[str]:
-        """The fingerprints of these splits' boards, and of other scans of the same boards."""
-        store = self.store
-        groups = {store.group(board) for split in splits for board in self.splits[split]}
-        return {store.board_fingerprint(b) for b in store.boards if store.group(b) in groups}
+        """Marks of these splits' samples and other scans of them, or of a scene's pixels."""
+        return self._samples.fingerprints([name for part in splits for name in self.splits[part]])
 
-
-def _fold(
-    splits: dict[str, tuple[str, ...]], folds: Folds, store: Store
-) -> dict[str, tuple[str, ...]]:
-    """One fold is the test split. The deal is the same for every seed and variant."""
-    pool = splits["train"] + splits["val"] + (splits["test"] if folds.pool == "all" else ())
-    groups = np.random.default_rng(0).permutation(sorted({store.group(board) for board in pool}))
-    if len(groups) < max(folds.count, 4):
-        raise FusionError(f"{len(groups)} separate boards are too few for {folds.count} folds.")
-
-    parts = np.array_split(groups, folds.count)
-    rest = np.concatenate(parts[folds.index + 1 :] + parts[: folds.index])
-    held = max(round(len(rest) * VALIDATION_SHARE), 1)
-    chosen = {"train": set(rest[held:]), "val": set(rest[:held]), "test": set(parts[folds.index])}
-    return {
-        name: tuple(board for board in pool if store.group(board) in members)
-        for name, members in chosen.items()
-    }
+    def leaked(self, seen: Collection[str]) -> list[str]:
+        """Which of the test data is among the `fingerprints` of any selection, in words."""
+        return self._samples.leaked(self.splits["test"], seen)

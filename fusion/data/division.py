@@ -1,0 +1,146 @@
+"""Which of one scene's labelled pixels train, validate and test. docs/scenes.md has the rules."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fusion.data.regions import (
+    classes_of,
+    fold_of,
+    grown,
+    is_scattered,
+    only,
+    regions_of,
+    set_aside,
+    with_every_class,
+)
+from fusion.recipe.schema import DataConfig, Folds
+from fusion.store.reader import Store
+from registry import UNLABELLED, FusionError
+
+TEST_SHARE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Division:
+    """`parts` has a mask for each split. They share no pixel, and each pixel has a label."""
+
+    labels: np.ndarray
+    parts: dict[str, np.ndarray]
+    hidden: np.ndarray | None
+    """The ground that training may not see. None if it sees the whole scene."""
+    testable: np.ndarray
+    """The pixels that are test pixels with any seed."""
+    pool: np.ndarray
+    """The pixels that are test pixels with any seed and fold."""
+
+    @cached_property
+    def regions(self) -> np.ndarray:
+        """The testable pixels' regions, whose numbers mean the same with every seed and fold."""
+        return regions_of(only(self.labels, self.pool)) * self.testable
+
+
+def divide(store: Store, data: DataConfig) -> Division:
+    """Split the scene of `store` as `data` asks. The same arguments give the same split."""
+    labels, maps = _labels_of(store, data.labels)
+    labelled, folds = labels != UNLABELLED, data.folds
+    random = np.random.default_rng([store.scene_layout.split_seed, data.draw])
+    is_separate = not (maps or data.per_class)
+
+    given_val = None
+    if folds and folds.pool == "all":
+        if data.per_class:
+            raise FusionError(
+                "data.per_class draws the test pixels, so folds cannot. "
+                "Drop one of them, or fold the training pixels with data.folds.pool=training."
+            )
+        test, is_separate = _fold(labels, folds, False), True
+        train = labelled & ~test
+    elif data.per_class:
+        train = _of_each_class(labels, random, most=data.per_class)
+        test = labelled & ~train
+    elif maps:
+        train, test = (maps.get(part, np.zeros_like(labelled)) for part in ("train", "test"))
+        given_val = maps.get("val")
+    else:
+        test = set_aside(labels, TEST_SHARE, random)
+        test = with_every_class(labels, test, TEST_SHARE, data.margin)
+        train = labelled & ~test
+
+    hidden = grown(test, data.margin) if is_separate else None
+    train = train if hidden is None else train & ~hidden
+    scattered = not is_separate and (bool(data.per_class) or is_scattered(train))
+    testable = labelled if data.per_class else test
+    pool = labelled if folds else testable
+
+    if folds and folds.pool == "training":
+        train, given_val = train if given_val is None else train | given_val, None
+        pool = labelled if data.per_class else train
+        test = _fold(only(labels, train), folds, scattered)
+        testable = pool if data.per_class else test
+        hidden = None if hidden is None else hidden | grown(test, data.margin)
+        train = train & ~(test if hidden is None else hidden)
+
+    val = given_val
+    if val is None:
+        val = _validation(only(labels, train), data.validation, scattered, random)
+    parts = {"train": train & ~val, "val": val, "test": test}
+    return Division(labels, parts, hidden, testable, pool)
+
+
+def _labels_of(store: Store, label_set: str | None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The labels of every valid pixel, and the pixels of each published map."""
+    (name,) = store.boards
+    scene = store.scene(name, [])
+    valid = scene.read(slice(0, scene.shape[0]), slice(0, scene.shape[1])).valid
+    if store.scene_layout.maps:
+        labels, maps = np.full(scene.shape, UNLABELLED, np.uint8), {}
+        for part in store.scene_layout.maps:
+            own = store.label_map(part)
+            maps[part] = (own != UNLABELLED) & valid
+            np.copyto(labels, own, where=maps[part])
+    else:
+        labels, maps = only(store.labels(name, label_set), valid), {}
+    if not len(classes_of(labels)):
+        raise FusionError(f"{store.path} has no labelled pixel that every camera saw.")
+    return labels, maps
+
+
+def _of_each_class(
+    labels: np.ndarray, random: np.random.Generator, most: float = np.inf, share: float = 1 / 2
+) -> np.ndarray:
+    """Random pixels: `most` of each class, or its `share` if that is fewer."""
+    taken = np.zeros(labels.shape, bool)
+    for class_ in classes_of(labels):
+        places = np.flatnonzero(labels == class_)
+        count = int(min(most, share * len(places)))
+        taken.flat[random.choice(places, count, replace=False)] = True
+    return taken
+
+
+def _validation(
+    labels: np.ndarray, share: float, scattered: bool, random: np.random.Generator
+) -> np.ndarray:
+    """Some of these training pixels, held out as the test pixels are. No class loses them all."""
+    if not (share and len(classes_of(labels))):
+        return np.zeros(labels.shape, bool)
+    if not scattered:
+        val = set_aside(labels, share, random)
+        val &= np.isin(labels, classes_of(only(labels, ~val)))
+        if val.any():
+            return val
+    return _of_each_class(labels, random, share=share)
+
+
+def _fold(labels: np.ndarray, folds: Folds, scattered: bool) -> np.ndarray:
+    """The deal is the same for every variant."""
+    if not scattered:
+        if (found := int(regions_of(labels).max())) < folds.count:
+            raise FusionError(f"{found} regions of the scene are too few for {folds.count} folds.")
+        return fold_of(labels, folds.count, folds.index)
+    places = np.random.default_rng(0).permutation(np.flatnonzero(labels != UNLABELLED))
+    by_class = places[labels.flat[places].argsort(kind="stable")]
+    taken = np.zeros(labels.shape, bool)
+    taken.flat[by_class[folds.index :: folds.count]] = True
+    return taken

@@ -1,0 +1,158 @@
+"""Cut one scene's labelled ground into regions, and set whole regions aside.
+
+Neighbouring pixels are near copies of each other. So a region, and never a pixel, is the unit
+that is dealt to a split or a fold, and that counts as one piece of evidence in an interval.
+"""
+
+import cv2
+import numpy as np
+
+from registry import UNLABELLED
+
+REGIONS = 64
+"""Blocks are the largest of which this many hold labels."""
+SMALLEST_BLOCK = 12
+DRAWS = 300
+MOST_CLUMPS = 8
+"""Ground is set aside in up to this many clumps, since every edge costs a margin."""
+SAMPLED_PIXELS = 200_000
+
+
+def regions_of(labels: np.ndarray) -> np.ndarray:
+    """Number the regions from 1, with 0 for unlabelled pixels.
+
+    A region is a square block's labelled pixels. A patch of one class that is at most two blocks
+    across stays whole, in the block of its centre.
+    """
+    labelled = labels != UNLABELLED
+    side = _block_side(labelled)
+    across = labels.shape[1] // side + 1
+    rows, columns = (np.arange(length, dtype=np.int32) // side for length in labels.shape)
+    blocks = rows[:, None] * across + columns
+
+    for class_ in classes_of(labels):
+        members = labels == class_
+        _, patches, boxes, centres = cv2.connectedComponentsWithStats(members.view(np.uint8))
+        homes = (centres[1:] // side).astype(np.int32) @ np.int32([1, across])
+        homes[boxes[1:, 2:4].max(1) > 2 * side] = -1
+        home = homes[patches[members] - 1]
+        blocks[members] = np.where(home < 0, blocks[members], home)
+
+    is_used = np.zeros(len(rows) * across // side + 2 * across, bool)
+    is_used[blocks[labelled]] = True
+    return np.cumsum(is_used, dtype=np.uint16)[blocks] * labelled
+
+
+def classes_of(labels: np.ndarray) -> np.ndarray:
+    """The classes that some pixel has."""
+    counts = cv2.calcHist([labels], [0], None, [256], [0, 256]).ravel()
+    return np.flatnonzero(counts[:UNLABELLED])
+
+
+def only(labels: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The same labels, with every pixel that is not `kept` unlabelled."""
+    return np.where(kept, labels, np.uint8(UNLABELLED))
+
+
+def grown(mask: np.ndarray, margin: int) -> np.ndarray:
+    """The pixels within `margin` rows and columns of the mask."""
+    square = np.ones((2 * margin + 1, 2 * margin + 1), np.uint8)
+    return cv2.dilate(mask.view(np.uint8), square).view(bool)
+
+
+def is_scattered(mask: np.ndarray) -> bool:
+    """Whether most pixels were picked singly: few lie in a filled square of 2 × 2."""
+    filled = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
+    return 2 * np.count_nonzero(filled) < np.count_nonzero(mask)
+
+
+def set_aside(labels: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+    """Whole regions, in a few clumps, that hold about `share` of each class.
+
+    Of many draws, the one is kept that leaves fewest classes on one side only, and then shares
+    them most evenly.
+    """
+    regions = regions_of(labels)
+    shares, centres = _contents(regions, labels)
+    sizes = shares.mean(1)
+
+    def draw() -> np.ndarray:
+        seeds = random.choice(centres, random.integers(MOST_CLUMPS) + 1)
+        order = np.abs(centres[:, None] - seeds).max(2).min(1).argsort(kind="stable")
+        return order[: max(np.searchsorted(sizes[order].cumsum(), share, "right"), 1)]
+
+    def unevenness(taken: np.ndarray) -> tuple[int, int, float]:
+        got = shares[taken].sum(0)
+        return np.isclose(got, 1).sum(), (got == 0).sum(), np.abs(got - share).mean()
+
+    return np.isin(regions, min((draw() for _ in range(DRAWS)), key=unevenness) + 1)
+
+
+def fold_of(labels: np.ndarray, count: int, index: int) -> np.ndarray:
+    """One of `count` sets of whole regions, over which each class is spread as evenly as found."""
+    regions, random = regions_of(labels), np.random.default_rng(0)
+    shares, _ = _contents(regions, labels)
+
+    def unevenness(deal: np.ndarray) -> float:
+        return np.square(np.eye(count)[deal].T @ shares).sum()
+
+    deal = min((random.permutation(len(shares)) % count for _ in range(DRAWS)), key=unevenness)
+    return np.isin(regions, np.flatnonzero(deal == index) + 1)
+
+
+def with_every_class(labels: np.ndarray, held: np.ndarray, share: float, margin: int) -> np.ndarray:
+    """`held`, changed so that each class has pixels in it, and pixels beyond its margin.
+
+    A class that lies on one side only is cut across its longer axis. One that is too small to
+    span the margin is left out of `held`, so that it can at least be learned.
+    """
+    classes = classes_of(labels)
+    for class_ in classes:
+        members = labels == class_
+        if not (members & held).any():
+            wider = held | _end_of(members, share)
+            if _learnable(labels, wider, margin) >= {class_, *_learnable(labels, held, margin)}:
+                held = wider
+    for class_ in sorted(set(classes) - _learnable(labels, held, margin)):
+        members = labels == class_
+        held = held & ~grown(_end_of(members, 1 / 2, ~held), margin)
+    return held
+
+
+def _learnable(labels: np.ndarray, held: np.ndarray, margin: int) -> set[int]:
+    return set(classes_of(only(labels, ~grown(held, margin))))
+
+
+def _end_of(members: np.ndarray, share: float, towards: np.ndarray | None = None) -> np.ndarray:
+    """That share of the pixels at one end of their longer axis: the end with more of `towards`."""
+    places = np.nonzero(members)
+    along = max(places, key=np.ptp)
+    ends = [line <= np.quantile(line, share, method="lower") for line in (along, -along)]
+    chosen = ends[0] if towards is None else max(ends, key=lambda end: towards[places][end].sum())
+    end = np.zeros_like(members)
+    end[places] = chosen
+    return end
+
+
+def _block_side(labelled: np.ndarray) -> int:
+    places = np.flatnonzero(labelled)
+    rows, columns = np.divmod(places[:: len(places) // SAMPLED_PIXELS | 1], labelled.shape[1])
+    side = max(*labelled.shape, SMALLEST_BLOCK)
+    while side > SMALLEST_BLOCK:
+        if len(np.unique(rows // side * labelled.shape[1] + columns // side)) >= REGIONS:
+            break
+        side = max(side * 9 // 10, SMALLEST_BLOCK)
+    return side
+
+
+def _contents(regions: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each region's share of each class that is present, and its centre."""
+    count = int(regions.max()) + 1
+    counts, sums = np.zeros((count, 256)), np.zeros((count, 2))
+    for row in np.flatnonzero(regions.any(1)):
+        own = regions[row]
+        np.add.at(counts, (own, labels[row]), 1)
+        sums[:, 0] += row * np.bincount(own, minlength=count)
+        sums[:, 1] += np.bincount(own, np.arange(len(own)), count)
+    counts = counts[1:, counts[1:].any(0)]
+    return counts / counts.sum(0), sums[1:] / counts.sum(1, keepdims=True)

@@ -6,10 +6,8 @@ from registry import FusionError
 
 
 def refuse_leak(run: Run, selection: Selection) -> None:
-    seen, store = set(run.record.seen), selection.store
-    leaked = [b for b in selection.splits["test"] if store.board_fingerprint(b) in seen]
-    if leaked:
+    if leaked := selection.leaked(set(run.record.seen)):
         raise FusionError(
             f"{run.folder} was trained or validated on {', '.join(leaked)}, which are "
-            "test boards here. Use the same split for both."
+            "test data here. Use the same split for both."
         )

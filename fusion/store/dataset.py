@@ -10,6 +10,7 @@ from fusion.io.annotations import Annotation
 from fusion.io.labels import Coding
 from fusion.io.locations import Location
 from fusion.io.raw import Reading
+from fusion.store.manifest import SceneLayout
 from registry import FusionError
 
 PARTS = ("train", "val", "test")
@@ -82,6 +83,8 @@ class Dataset:
     split_seed: int = 0
     pixel_size_mm: float | None = None
     simulated: bool = False
+    scene: SceneLayout | None = None
+    """Given if the only board is one large scene."""
     left_out: frozenset[str] = frozenset()
     """Boards that the dataset passes over on purpose."""
     problems: tuple[str, ...] = ()

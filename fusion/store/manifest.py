@@ -52,6 +52,18 @@ class BoardRecord(Record):
         return all(placement.ok for placement in self.placements.values())
 
 
+class SceneLayout(Record):
+    """How a store of one scene is labelled."""
+
+    maps: tuple[str, ...]
+    """The splits that have a published label map. Without any, the scene is split when used."""
+    split_seed: int
+
+    def label_set(self, part: str) -> str:
+        """The name under which a map is kept. The first is what the store shows as its labels."""
+        return "default" if part == self.maps[0] else f"{part}_map"
+
+
 class Manifest(Record):
     fingerprint: str
     classes: tuple[str, ...]
@@ -60,6 +72,7 @@ class Manifest(Record):
     label_sets: dict[str, tuple[str, ...]]
     split_sets: dict[str, dict[str, tuple[str, ...]]]
     boards: tuple[BoardRecord, ...]
+    scene: SceneLayout | None = None
 
     @property
     def has_boxes(self) -> bool:

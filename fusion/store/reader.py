@@ -12,7 +12,7 @@ from fusion.alignment.warp import warp_labels
 from fusion.io.boxes import Boxes, boxes_of_mask
 from fusion.io.labels import background_of
 from fusion.store.container import Container
-from fusion.store.manifest import BoardRecord, group_path
+from fusion.store.manifest import BoardRecord, SceneLayout, group_path
 from fusion.store.scene import Window
 from registry import UNLABELLED, FusionError, unknown
 
@@ -52,6 +52,11 @@ class StoredScene:
             values[name] = array[top * scale : bottom * scale, left * scale : right * scale]
         return Window(values, valid)
 
+    def cut(self, rows: slice, columns: slice) -> "StoredScene":
+        """A rectangle as a scene of its own. Nothing is copied."""
+        window = self.read(rows, columns)
+        return StoredScene(window.valid.shape, self.gains, window.values, (window.valid,))
+
 
 class Store:
     """A prepared dataset. It can be pickled, and each process opens the file for itself.
@@ -71,6 +76,9 @@ class Store:
         is_background = not self.has_boxes and self.classes and background_of(self.classes) == 0
         self.box_classes = self.classes[1:] if is_background else self.classes
         """What the labels of `boxes` stand for: the classes, less a mask's background."""
+        self.is_scene = manifest.scene is not None
+        """Its only board is one large scene, which is split by pixels."""
+        self.scene_layout = manifest.scene or SceneLayout(maps=(), split_seed=0)
         self.simulated = manifest.simulated
         self.preparation = manifest.preparation
         self.frame = manifest.preparation.frame
@@ -96,12 +104,15 @@ class Store:
 
     def record(self, board: str) -> BoardRecord:
         """Sizes, fingerprints, homographies and class counts, all without reading an array."""
+        if self.is_scene:  # Whichever of its samples or regions is meant.
+            return self.manifest.boards[0]
         if board not in self._indices:
             raise unknown("board", board, self.boards)
         return self.manifest.boards[self._indices[board]]
 
     def group(self, board: str) -> str:
-        return self.record(board).group
+        """What several boards, or regions of a scene, share if they are not separate evidence."""
+        return board.partition(",")[0] if self.is_scene else self.record(board).group
 
     def board_fingerprint(self, board: str) -> str:
         """Of the frame's source pixels, whatever the file's name and the reading options."""
@@ -158,6 +169,11 @@ class Store:
         label_set, source = self._drawn(board, label_set, grid, drawn_on)
         labels = self._container.array(self._path(board, "labels", label_set, source, "values"))
         return self._moved(labels, board, source, self._grid(grid), UNLABELLED)
+
+    def label_map(self, part: str) -> np.ndarray:
+        """The read-only uint8 labels that one scene's published split gives to this part."""
+        label_set = self.scene_layout.label_set(_chosen("label map", part, self.scene_layout.maps))
+        return self._container.array(group_path(0, "labels", label_set, self.frame, "values"))
 
     def boxes(
         self,

@@ -6,7 +6,7 @@ import numpy as np
 
 from fusion.io.float16 import as_float32
 from fusion.io.raster import ALL, strips
-from fusion.store.manifest import BoardRecord, Manifest
+from fusion.store.manifest import BoardRecord, Manifest, SceneLayout
 from fusion.store.scene import Scene
 
 
@@ -20,6 +20,9 @@ def absent_classes(manifest: Manifest) -> Iterator[str]:
     """A warning for each part of the default split that is empty or lacks a class."""
     if not manifest.label_sets:
         return
+    if manifest.scene:
+        yield from _absent_from_maps(manifest, manifest.scene)
+        return
     boards = {board.id: board for board in manifest.boards}
     for part, ids in next(iter(manifest.split_sets.values())).items():
         if not ids:
@@ -29,6 +32,14 @@ def absent_classes(manifest: Manifest) -> Iterator[str]:
         if absent := [name for name, n in zip(manifest.classes, pixels, strict=True) if not n]:
             effect = "it cannot be learned" if part == "train" else "it has no score there"
             yield f"No {part} board has {' or '.join(absent)}, so {effect}."
+
+
+def _absent_from_maps(manifest: Manifest, scene: SceneLayout) -> Iterator[str]:
+    for part in scene.maps:
+        (pixels,) = manifest.boards[0].class_pixels[scene.label_set(part)].values()
+        if absent := [name for name, n in zip(manifest.classes, pixels, strict=True) if not n]:
+            effect = "it cannot be learned" if part == "train" else "it has no score there"
+            yield f"The {part} map has no {' or '.join(absent)}, so {effect}."
 
 
 def mean_spectra(boards: Iterable[tuple[Scene, np.ndarray]], classes: int) -> np.ndarray:

@@ -17,8 +17,8 @@ def board_picture(selection: Selection, board: str, side: int) -> np.ndarray:
     pictures = [n for n in colour_first if store.modalities[n].channels <= PICTURE_CHANNELS]
     name = (pictures or [grid])[0]
 
-    scene = store.scene(board, [name], selection.data.grid)
-    values = scene.arrays[name]
+    scene = selection.scene(board, [name])
+    values = scene.read(slice(0, scene.shape[0]), slice(0, scene.shape[1])).values[name]
     step = max(max(values.shape[:2]) // (2 * side), 1)
     values = values[::step, ::step]
     values = np.ascontiguousarray(values, None if values.dtype == np.uint8 else np.float32)

@@ -87,6 +87,7 @@ def _selection(run: Run, data: str | Path | Store | None) -> Selection:
     own = run.recipe.data
     settings = {
         "folds": None,
+        "per_class": own.per_class if store.is_scene else None,
         "split": own.split if own.split in store.split_sets else None,
         "labels": own.labels if len(store.label_sets) > 1 else None,
     }

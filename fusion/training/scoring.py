@@ -28,14 +28,16 @@ def score_boards(
     task, compared = learner.task, {}
     for board in boards[rank::world]:
         predicted = task.answer(learner, selection, board, view_of(board) if view_of else None)
-        truths = [task.truth(selection, board, grid) for grid in label_grids]
-        compared[board] = [task.compare(predicted, truth) for truth in truths]
+        for region in selection.regions(board):
+            truths = [task.truth(selection, region, grid) for grid in label_grids]
+            compared[region] = [task.compare(predicted, truth) for truth in truths]
 
     if spread:
         shares: list[Any] = [None] * world
         distributed.all_gather_object(shares, compared)
         compared = {board: own for share in shares for board, own in share.items()}
+    regions = [region for board in boards for region in selection.regions(board)]
     return [
-        task.score({board: compared[board][index] for board in boards})
+        task.score({region: compared[region][index] for region in regions})
         for index in range(len(label_grids))
     ]

@@ -116,6 +116,7 @@ def make_manifest(plan: Plan, pairs: Sequence[Pair]) -> Manifest:
         [(piece.path, piece.key) for piece in unaligned_pieces(plan)],
         [(pair.key, pair.placement.ok) for pair in pairs],
         plan.split_sets,
+        *([dataset.scene] if dataset.scene else []),
     )
     return Manifest(
         fingerprint=fingerprint,
@@ -126,6 +127,7 @@ def make_manifest(plan: Plan, pairs: Sequence[Pair]) -> Manifest:
         ),
         label_sets=dict(dataset.label_sets),
         split_sets=plan.split_sets,
+        scene=dataset.scene,
         boards=tuple(
             _board_record(found, placements[found.board.id], len(dataset.classes))
             for found in plan.boards

@@ -16,6 +16,7 @@ from fusion.io.locations import Location
 from fusion.io.raw import Reading
 from fusion.store.dataset import PARTS, Board, Camera, Capture, Dataset, Drawing, Split, some
 from fusion.store.pairing import read_alignment
+from fusion.store.sources.one_scene import as_one_sample, as_scene, is_one_scene
 from fusion.store.sources.patterns import ID, Finder, in_order
 from fusion.store.sources.schema import AlignmentEntry, DatasetFile, ModalityEntry, SplitEntry
 from registry import FusionError, unknown
@@ -25,7 +26,10 @@ Found = TypeVar("Found")
 
 def read_described(description: object, root: Location, name: str) -> Dataset:
     """`description` holds dataset.yaml's keys, and its patterns start at `root`."""
-    return _Describer(validated(DatasetFile, description, name), root, name).dataset()
+    file = validated(DatasetFile, description, name)
+    if is_one_scene(file, name):
+        return as_scene(_Describer(as_one_sample(file), root, name).dataset(), file)
+    return _Describer(file, root, name).dataset()
 
 
 class _Describer:

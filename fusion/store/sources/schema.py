@@ -130,6 +130,7 @@ class DatasetFile(_Entry):
     alignments: dict[Id, dict[str, AlignmentEntry]] = {}
     labels: OnGrids = {}
     label_sets: dict[Name, OnGrids] = {}
+    label_maps: dict[Literal["train", "val", "test"], str] = {}
     boxes: OnGrids = {}
     board_masks: OnGrids = {}
     ids: Ids | None = None
@@ -144,7 +145,7 @@ class DatasetFile(_Entry):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if (self.labels or self.label_sets) and len(self.classes) < 2:
+        if (self.labels or self.label_sets or self.label_maps) and len(self.classes) < 2:
             raise ValueError("`classes` must name at least two classes, the background included.")
         if self.boxes and (self.labels or self.label_sets or len(self.boxes) > 1):
             raise ValueError("`boxes` takes the place of `labels`, and is drawn on one modality.")

@@ -32,3 +32,5 @@ def evaluate(
     )
     for grid, other in scores.other_labels.items():
         typer.echo(f"{task.in_brief(other)} against the labels drawn on {grid}")
+    if scores.caveat:
+        typer.echo(scores.caveat)

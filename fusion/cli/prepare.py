@@ -31,6 +31,7 @@ def prepare(
     result = make_store(source, out, skip_unaligned=skip_unaligned, overwrite=overwrite)
     parts = ", ".join(f"{len(boards)} {part}" for part, boards in result.split.items())
     state = "Wrote" if result.changed else "Already up to date:"
-    typer.echo(f"{state} {result.path}, {len(result.boards)} boards ({parts}).")
+    holds = "one scene" if result.is_scene else f"{len(result.boards)} boards ({parts})"
+    typer.echo(f"{state} {result.path}, {holds}.")
     if result.alignment_page:
         typer.echo(f"Check the alignments in {result.alignment_page}")

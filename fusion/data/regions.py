@@ -73,8 +73,8 @@ def set_aside(labels: np.ndarray, share: float, random: np.random.Generator) -> 
     them most evenly.
     """
     regions = regions_of(labels)
-    shares, centres = _contents(regions, labels)
-    sizes = shares.mean(1)
+    counts, centres = _contents(regions, labels)
+    shares, sizes = counts / counts.sum(0), counts.sum(1) / counts.sum()
 
     def draw() -> np.ndarray:
         seeds = random.choice(centres, random.integers(MOST_CLUMPS) + 1)
@@ -91,7 +91,8 @@ def set_aside(labels: np.ndarray, share: float, random: np.random.Generator) -> 
 def fold_of(labels: np.ndarray, count: int, index: int) -> np.ndarray:
     """One of `count` sets of whole regions, over which each class is spread as evenly as found."""
     regions, random = regions_of(labels), np.random.default_rng(0)
-    shares, _ = _contents(regions, labels)
+    counts, _ = _contents(regions, labels)
+    shares = counts / counts.sum(0)
 
     def unevenness(deal: np.ndarray) -> float:
         return np.square(np.eye(count)[deal].T @ shares).sum()
@@ -146,7 +147,7 @@ def _block_side(labelled: np.ndarray) -> int:
 
 
 def _contents(regions: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each region's share of each class that is present, and its centre."""
+    """Each region's pixels of each class that is present, and its centre."""
     count = int(regions.max()) + 1
     counts, sums = np.zeros((count, 256)), np.zeros((count, 2))
     for row in np.flatnonzero(regions.any(1)):
@@ -155,4 +156,4 @@ def _contents(regions: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.n
         sums[:, 0] += row * np.bincount(own, minlength=count)
         sums[:, 1] += np.bincount(own, np.arange(len(own)), count)
     counts = counts[1:, counts[1:].any(0)]
-    return counts / counts.sum(0), sums[1:] / counts.sum(1, keepdims=True)
+    return counts, sums[1:] / counts.sum(1, keepdims=True)

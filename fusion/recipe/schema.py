@@ -95,6 +95,11 @@ class DataConfig(Section):
     labels: str | None = None
     split: str | None = None
     folds: Folds | None = None
+    per_class: PositiveInt | None = None
+    draw: NonNegativeInt = 0
+    """The seed with which `per_class` draws. Binding sets it to the recipe's."""
+    validation: float = Field(default=0.1, ge=0, le=0.5)
+    margin: int = Field(default=4, ge=0, le=512)
     paired: bool = False
     bands: Annotated[
         dict[str, BandRange | tuple[NonNegativeInt, ...]], BeforeValidator(_without_nulls)

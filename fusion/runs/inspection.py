@@ -27,6 +27,7 @@ class RunDescription(BaseModel):
     parameters: int | None
     metric: str
     scores: dict[str, float]
+    caveat: str | None
     recipe: Recipe
 
     def text(self) -> str:
@@ -42,7 +43,7 @@ class RunDescription(BaseModel):
                 f"weights   {self.parameters:,}, from step {self.best_step} of {self.steps}"
             )
         lines += [f"{split:<9} {self.metric} {score:.3f}" for split, score in self.scores.items()]
-        return "\n".join(lines)
+        return "\n".join([*lines, self.caveat] if self.caveat else lines)
 
 
 def inspect(
@@ -76,5 +77,6 @@ def _describe_run(run: Run) -> RunDescription:
         parameters=outcome.parameters if outcome else None,
         metric=record.task.headline_name,
         scores={split: getattr(own, record.task.headline) for split, own in scores.items() if own},
+        caveat=scores["test"].caveat if scores["test"] else None,
         recipe=record.recipe,
     )

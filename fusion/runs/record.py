@@ -78,6 +78,8 @@ class Evaluation(Scores):
     simulated: bool
     label_set: str | None
     labels_drawn_on: str
+    caveat: str | None = None
+    """What must be said beside these scores, such as that training crops overlap test pixels."""
     other_labels: dict[str, Any]
     """The same predictions against the labels drawn on each other modality's grid."""
 

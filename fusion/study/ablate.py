@@ -1,7 +1,7 @@
 """`fusion ablate`: a study and a store in; runs, statistics and a report out."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -95,7 +95,7 @@ def ablate(
         store=str(store.path),
         fingerprint=store.fingerprint,
         simulated=store.simulated,
-        groups={board: store.group(board) for board in store.boards},
+        groups={name: store.group(name) for name in (*store.boards, *_test_regions(planned))},
         baselines={variant.name: variant.against for variant in variants},
         entries=[job.entry for job in planned],
         published=config.published,
@@ -185,3 +185,12 @@ def _listed(jobs: Sequence[Job]) -> list[PlannedRun]:
         PlannedRun(job.entry, job.steps, finished_run(job.study_folder, job.entry) is not None)
         for job in jobs
     ]
+
+
+def _test_regions(planned: Sequence[Job]) -> Iterator[str]:
+    """All that the runs score apart. A run's seed does not change it."""
+    for job in planned:
+        if job.entry.seed == planned[0].entry.seed:
+            selection = job.plan.selection()
+            for sample in selection.splits["test"]:
+                yield from selection.regions(sample)

@@ -48,6 +48,7 @@ def evaluate(
         simulated=store.simulated,
         label_set=selection.data.labels,
         labels_drawn_on=main,
+        caveat=selection.caveat,
         other_labels=dict(zip(others, rest, strict=True)),
     )
     text = evaluation.model_dump_json(indent=1)

@@ -32,6 +32,7 @@ class Prepared:
     alignment_page: Path | None
     changed: bool
     """False if the store was up to date already."""
+    is_scene: bool
 
 
 def prepare(
@@ -91,6 +92,7 @@ def prepare(
         split=next(iter(manifest.split_sets.values())),
         alignment_page=page,
         changed=changed,
+        is_scene=manifest.scene is not None,
     )
 
 

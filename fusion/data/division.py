@@ -45,7 +45,9 @@ def divide(store: Store, data: DataConfig) -> Division:
     """Split the scene of `store` as `data` asks. The same arguments give the same split."""
     labels, maps = _labels_of(store, data.labels)
     labelled, folds = labels != UNLABELLED, data.folds
-    random = np.random.default_rng([store.scene_layout.split_seed, data.draw])
+    random = np.random.default_rng(
+        [store.scene_layout.split_seed, data.draw if data.per_class else 0]
+    )
     is_separate = not (maps or data.per_class)
 
     given_val = None
@@ -85,7 +87,10 @@ def divide(store: Store, data: DataConfig) -> Division:
     val = given_val
     if val is None:
         val = _validation(only(labels, train), data.validation, scattered, random)
-    parts = {"train": train & ~val, "val": val, "test": test}
+    train = train & ~val
+    if data.label_share < 1:
+        train = _still_labelled(only(labels, train), data.label_share, data.draw)
+    parts = {"train": train, "val": val, "test": test}
     return Division(labels, parts, hidden, testable, pool)
 
 
@@ -117,6 +122,15 @@ def _of_each_class(
         count = int(min(most, share * len(places)))
         taken.flat[random.choice(places, count, replace=False)] = True
     return taken
+
+
+def _still_labelled(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """That share of each class's pixels, and at least one. A larger share holds a smaller one."""
+    random, kept = np.random.default_rng(seed), np.zeros(labels.shape, bool)
+    for class_ in classes_of(labels):
+        places = random.permutation(np.flatnonzero(labels == class_))
+        kept.flat[places[: max(round(share * len(places)), 1)]] = True
+    return kept
 
 
 def _validation(

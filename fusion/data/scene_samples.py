@@ -50,6 +50,8 @@ class Sample:
 class SceneSamples:
     """What `Selection` reads from. Its methods of the same names say what these return."""
 
+    unlabelled = frozenset[str]()
+
     def __init__(self, store: Store, data: DataConfig) -> None:
         if data.grid:
             raise FusionError("One scene is split on its frame. Set data.grid=null.")

@@ -49,7 +49,21 @@ class Selection:
 
     @cached_property
     def splits(self) -> dict[str, tuple[str, ...]]:
-        """The samples of train, val and test."""
+        """The samples of train, val and test. Train holds only those that keep their labels."""
+        splits, unlabelled = self._usable, self._samples.unlabelled
+        return splits | {"train": tuple(s for s in splits["train"] if s not in unlabelled)}
+
+    @property
+    def unlabelled(self) -> tuple[str, ...]:
+        """The training samples whose labels `data.label_share` withholds.
+
+        They have views like any other. One scene has none, since its training sample shows every
+        training pixel, with a label or without.
+        """
+        return tuple(filter(self._samples.unlabelled.__contains__, self._usable["train"]))
+
+    @cached_property
+    def _usable(self) -> dict[str, tuple[str, ...]]:
         splits = self._samples.splits
         alone_on_own_grid = [*self.data.scales] == [self.grid] == [self.labels_drawn_on]
         if alone_on_own_grid and not self.data.paired:
@@ -90,13 +104,14 @@ class Selection:
     def labels(self, sample: str, drawn_on: str | None = None) -> np.ndarray:
         """The labels on the grid, with every pixel that must not count marked as unlabelled."""
         labels = self._samples.labels(sample, drawn_on)
-        return np.where(self.valid(sample), labels, np.uint8(UNLABELLED))
+        counts = self.valid(sample) & (sample not in self._samples.unlabelled)
+        return np.where(counts, labels, np.uint8(UNLABELLED))
 
     def boxes(self, sample: str, drawn_on: str | None = None) -> Boxes:
         """The boxes on the grid. One whose centre must not count is marked as unlabelled."""
         boxes = self._samples.boxes(sample, drawn_on)
         columns, rows = boxes.centres.astype(int).T
-        is_seen = self.valid(sample)[rows, columns]
+        is_seen = self.valid(sample)[rows, columns] & (sample not in self._samples.unlabelled)
         return Boxes(boxes.corners, np.where(is_seen, boxes.labels, UNLABELLED))
 
     def valid(self, sample: str) -> np.ndarray:

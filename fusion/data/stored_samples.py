@@ -33,6 +33,17 @@ class StoredSamples:
         splits = self.store.split(self.data.split)
         return _fold(splits, self.data.folds, self.store) if self.data.folds else splits
 
+    @cached_property
+    def unlabelled(self) -> frozenset[str]:
+        """Whole groups lose their labels. Those of a larger share hold those of a smaller one."""
+        if self.data.label_share == 1:
+            return frozenset()
+        samples, store = self.splits["train"], self.store
+        usable = sorted({store.group(sample) for sample in samples if store.aligned(sample)})
+        groups = np.random.default_rng(self.data.draw).permutation(usable)
+        kept = set(groups[: max(round(self.data.label_share * len(groups)), 1)])
+        return frozenset(sample for sample in samples if store.group(sample) not in kept)
+
     def why_empty(self, split: str) -> str:
         return f"{self.store.path} has no labelled, aligned board in {split!r}."
 

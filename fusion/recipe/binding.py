@@ -37,7 +37,7 @@ def bind(recipe: Recipe, store: Store) -> Recipe:
     data["grid"] = _grid(names.get(data["grid"], data["grid"]), list(encoders), store)
     data["labels"] = _one_of(data["labels"], store.label_sets, "label set")
     data["split"] = _one_of(data["split"], store.split_sets, "split set")
-    data["draw"] = recipe.seed if recipe.data.per_class else 0
+    data["draw"] = recipe.seed if recipe.data.per_class or recipe.data.label_share < 1 else 0
     for name in encoders:
         stored = 1 if data["grid"] else store.modalities[name].scale
         data["scales"].setdefault(name, stored)

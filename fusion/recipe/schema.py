@@ -96,8 +96,9 @@ class DataConfig(Section):
     split: str | None = None
     folds: Folds | None = None
     per_class: PositiveInt | None = None
+    label_share: float = Field(default=1, gt=0, le=1)
     draw: NonNegativeInt = 0
-    """The seed with which `per_class` draws. Binding sets it to the recipe's."""
+    """The seed with which `per_class` and `label_share` draw. Binding sets it to the recipe's."""
     validation: float = Field(default=0.1, ge=0, le=0.5)
     margin: int = Field(default=4, ge=0, le=512)
     paired: bool = False

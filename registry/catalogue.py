@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from registry.errors import FusionError, blame, unknown
 from registry.plugin import Plugin
-from registry.sources import fingerprinter
+from registry.sources import Code, is_own
 
 ENTRY_POINT_GROUP = "pcb_fusion.plugins"
 
@@ -30,14 +30,18 @@ class Catalogue:
             raise FusionError(f'Give the decorator a name: @register_{self.kind}("my_name").')
 
         def add(factory: Factory) -> Factory:
-            if not factory.__module__.startswith("registry."):
+            # A built-in may be a library's class, so what counts is who registers it.
+            built_in = sys._getframe(1).f_globals.get("__name__", "").startswith("registry.")
+            built_in = built_in or is_own(factory.__module__)
+            if not built_in:
                 _load_built_ins(self._package)
             if (taken := self._plugins.get(name)) and not _is_rerun_cell(taken.factory, factory):
                 raise FusionError(
                     f"The {taken} is already registered, by {taken.factory.__module__}."
                     f"{taken.factory.__qualname__}. Choose another name."
                 )
-            self._plugins[name] = Plugin(self.kind, name, factory, fingerprinter(factory))
+            code = None if built_in else Code(factory)
+            self._plugins[name] = Plugin(self.kind, name, factory, code)
             return factory
 
         return add

@@ -1,31 +1,70 @@
 """One registered class: its options, its purpose and how to build it."""
 
+import hashlib
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+import xxhash
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from registry.errors import FusionError, blame, unknown
+from registry.sources import Code
 
 REQUIRED = inspect.Parameter.empty
+FIRST_REVISION = "revision 1"
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 @dataclass(frozen=True)
 class Plugin:
+    """A class or function under its registered name. A built-in has no `code`."""
+
     kind: str
     name: str
     factory: Callable[..., Any]
-    fingerprinter: Callable[[], str] = str
+    code: Code | None = None
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name!r}"
 
     @property
     def fingerprint(self) -> str:
-        return self.fingerprinter()
+        """It changes when the plug-in's results may have.
+
+        A built-in says so itself, by raising its `revision`, so that upgrades keep runs the same.
+        """
+        if self.code:
+            return self.code.fingerprint()
+        return f"revision {getattr(self.factory, 'revision', 1)}"
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The files that it reads: options that name one, and paths from its own folder."""
+        declared = getattr(self.factory, "identity_files", ())
+        return tuple(map(str, [declared] if isinstance(declared, str | Path) else declared))
+
+    def file_fingerprints(self, given: Mapping[str, Any]) -> dict[str, str]:
+        """A hash of the content of each of `files`.
+
+        Args:
+            given: The options that a recipe gives the plug-in.
+        """
+        found = {}
+        for entry in self.files:
+            if entry in self.options:
+                path = given.get(entry, self.options[entry].default)
+            else:
+                path = (self.code.folder if self.code else Path()) / entry
+            paths = [] if path is None else path if isinstance(path, list | tuple) else [path]
+            for one in paths:
+                if not Path(str(one)).exists():
+                    raise FusionError(f"The {self} reads {one}, which is missing. Check the path.")
+            found[entry] = " ".join(_content_hash(Path(str(one))) for one in paths)
+        return found
 
     @property
     def purpose(self) -> str:
@@ -76,3 +115,18 @@ class Plugin:
             raise FusionError(
                 f"Option {parameter.name!r} of {self} is {value!r}. {error.errors()[0]['msg']}."
             ) from None
+
+
+def _content_hash(path: Path) -> str:
+    if path.is_file():
+        facts = path.stat()
+        return _file_hash(path.resolve(), facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
+    inside = [(one.name, _content_hash(one)) for one in sorted(path.glob("[!.]*"))]
+    return xxhash.xxh3_64_hexdigest(repr(inside).encode())
+
+
+@cache
+def _file_hash(path: Path, *stamp: int) -> str:
+    """Kept until the file is written again, since a study plans each of its runs."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]

@@ -145,12 +145,12 @@ def read_xml(path: Location, limit: int = MAX_TEXT_BYTES) -> Any:
 
 
 def read_versioned(model: type[Model], path: Path, version: int, remedy: str) -> Model:
-    """A JSON file that this program wrote. `remedy` is what to do if it is damaged."""
+    """A JSON file of this `version` or an earlier one. `remedy` is what to do if it is damaged."""
     try:
         content = from_json(read_small(path, MAX_RECORD_BYTES))
     except ValueError as error:
         raise FusionError(f"{path} is damaged ({error}). {remedy}") from None
-    if isinstance(content, dict) and content.get("format_version", version) != version:
+    if isinstance(content, dict) and content.get("format_version", 1) not in range(1, version + 1):
         raise FusionError(
             f"{path} has format {content['format_version']}, and this release reads {version}. "
             "Upgrade pcb-fusion."

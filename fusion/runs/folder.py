@@ -9,6 +9,8 @@ from torch import Tensor
 
 from fusion.io.outputs import atomic, require_folder, write_text
 from fusion.io.spreadsheets import csv_text
+from fusion.runs.identity import IDLE_KEYS, PARENT_KEYS, essence_of
+from fusion.runs.migration import is_same_run, upgraded
 from fusion.runs.record import (
     ESTIMATOR,
     HISTORY,
@@ -43,7 +45,7 @@ def same_run_in(folder: Path, record: Record, overwrite: bool) -> Run | None:
         if overwrite:
             return None
         raise
-    if found.record.identity == record.identity:
+    if is_same_run(found, record):
         return found
     has_work = found.record.outcome or (folder / CHECKPOINT).exists()
     if has_work and not overwrite:
@@ -90,13 +92,20 @@ def finish_run(
 def _difference(old: Record, new: Record) -> str:
     if old.source.fingerprint != new.source.fingerprint:
         return "it was trained on other data"
-    changes = _changed_keys(old.recipe.model_dump(mode="json"), new.recipe.model_dump(mode="json"))
-    if changes:
-        return f"it differs in {', '.join(changes[:5])}"
-    edited = [name for name, code in new.plugins.items() if old.plugins.get(name) != code]
-    return (
-        f"the code of {', '.join(edited)} has changed" if edited else "it started from other runs"
-    )
+    try:
+        before, after = essence_of(upgraded(old)), essence_of(new)
+    except FusionError:
+        return "it uses a plug-in that is not loaded"
+    if _changed_keys(before.get("settings", {}), after.get("settings", {})):
+        idle = (*PARENT_KEYS, *IDLE_KEYS)
+        keys = _changed_keys(old.recipe.model_dump(mode="json"), new.recipe.model_dump(mode="json"))
+        return f"it differs in {', '.join([key for key in keys if key not in idle][:5])}"
+    if before.get("order") != after.get("order"):
+        return "its encoders are in another order"
+    for part, what in (("plugins", "code"), ("files", "file")):
+        if edited := _changed_keys(before.get(part, {}), after.get(part, {})):
+            return f"the {what} of {', '.join(edited)} has changed"
+    return "it started from other runs"
 
 
 def _changed_keys(old: object, new: object, key: str = "") -> list[str]:

@@ -16,7 +16,7 @@ from fusion.tasks.catalogue import TASKS
 from fusion.tasks.task import Scores, Task
 from registry import FusionError, Modality
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
 WEIGHTS = "weights.safetensors"
 ESTIMATOR = "model.skops"
@@ -56,6 +56,11 @@ class Record(BaseModel):
     source: Source
     preparation: Preparation
     plugins: dict[str, str]
+    """By `kind/name`, the fingerprint of each plug-in's code."""
+    files: dict[str, str] = {}
+    """By `kind/name/entry`, the fingerprints of the files that plug-ins declare."""
+    parents: dict[str, list[str]] = {}
+    """By the key of the recipe that names them, the identities of the runs it learned from."""
     seen: list[str]
     """Fingerprints of every board that shaped the weights, here or in a run it started from."""
     inherited_steps: int

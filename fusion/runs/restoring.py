@@ -10,7 +10,8 @@ from registry import FusionError
 from registry.catalogue import CATALOGUES
 from registry.pyramid import example, level_of
 
-TRAINING_ONLY = ("loss", "augmentation")
+MODEL_KINDS = ("encoder", "fusion", "decoder", "model", "feature")
+"""The plug-ins that a trained model is made of. The others only served to train it."""
 
 
 def restore_network(run: Run) -> Network:
@@ -57,10 +58,11 @@ def signature(network: Network) -> Tensor:
 
 
 def edited_plugins(run: Run) -> list[str]:
+    """The model's plug-ins whose code has changed since training, or whose files may have."""
     edited = []
     for key, fingerprint in run.record.plugins.items():
         kind, _, name = key.partition("/")
-        if kind in TRAINING_ONLY:
+        if kind not in MODEL_KINDS:
             continue
         plugin = CATALOGUES[kind].all().get(name)
         if plugin is None:
@@ -68,6 +70,6 @@ def edited_plugins(run: Run) -> list[str]:
                 f"{run.folder} needs the {kind} {name!r}, which is not loaded. "
                 "Pass --plugin FILE, or install the package that has it."
             )
-        if plugin.fingerprint != fingerprint:
+        if plugin.fingerprint != fingerprint or plugin.files:
             edited.append(str(plugin))
     return edited

@@ -1,6 +1,5 @@
 """A study's runs: one for each variant, seed and fold, on equal budgets."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from fusion.recipe.schema import Recipe
 from fusion.reporting.manifest import RUNS, Entry, failure_file, finished_run
 from fusion.reporting.probes import read_probes
 from fusion.store.reader import Store
+from fusion.study.folders import RunFolders
 from fusion.study.modalities import restricted
 from fusion.study.schema import Study
 from fusion.study.variants import Variant, about
@@ -65,18 +65,16 @@ def jobs_of(study: Study, variants: Sequence[Variant], store: Store, folder: Pat
     probed = _probed(study, variants)
     folds = list(range(study.folds)) if study.folds else [None]
     budgeted = {fold: _budgeted(study, variants, fold, store) for fold in folds}
-    # A run is found by its identity, so a renamed variant keeps its runs.
-    names = {path.name.rpartition("-")[2]: path.name for path in (folder / RUNS).glob("[!.]*")}
+    folders = RunFolders(folder / RUNS)
 
     jobs = []
     for seed, fold, variant in product(study.seeds, folds, variants):
         with about(variant.name):
             recipe = changed(budgeted[fold][variant.name], {"seed": seed}, "seeds")
             plan, *parents = _plans(recipe, variant.warm_start, store)
-        key = _key([plan, *parents])
         label = re.sub(r"[^A-Za-z0-9_]+", "-", variant.name).strip("-")[:60] or "variant"
         place = f"seed{seed}" if fold is None else f"seed{seed}-fold{fold}"
-        run = names.setdefault(key, f"{label}-{place}-{key}")
+        run = folders.name_for(f"{label}-{place}", plan.record, [one.record for one in parents])
         entry = Entry(variant=variant.name, seed=seed, fold=fold, run=run)
         first = (seed, fold) == (study.seeds[0], folds[0])
         jobs.append(Job(entry, folder, plan, tuple(parents), first and variant.name in probed))
@@ -147,8 +145,3 @@ def _plans(recipe: Recipe, warm_start: bool, store: Store) -> list[Plan]:
 
 def _steps(plan: Plan) -> int:
     return plan.recipe.train.steps or 0
-
-
-def _key(plans: Sequence[Plan]) -> str:
-    identities = "".join(plan.record.identity for plan in plans)
-    return identities if len(plans) == 1 else hashlib.sha256(identities.encode()).hexdigest()[:16]

@@ -12,6 +12,8 @@ from fusion.io.interrupts import interrupts_kept
 from fusion.io.outputs import write_text
 from fusion.recipe.binding import plugins_of
 from fusion.recipe.loading import changed
+from fusion.runs.identity import file_fingerprints
+from fusion.study.folders import stage_folders
 from fusion.study.jobs import Job
 from fusion.study.probe import probe
 from fusion.tracking.session import Tracking
@@ -39,8 +41,10 @@ def work(job: Job, tracking: Tracking | None, plugins: "Plugins | None" = None) 
 
 def _train(job: Job, tracking: Tracking | None) -> None:
     plan = job.plan
+    if file_fingerprints(plan.recipe) != plan.record.files:
+        raise FusionError("A file that a plug-in reads changed while this run waited for its turn.")
     if job.parents:
-        folders = [job.folder.with_name(f"{job.folder.name}.{i}") for i in range(len(job.parents))]
+        folders = stage_folders(job.folder, len(job.parents))
         for parent, folder in zip(job.parents, folders, strict=True):
             carry_out(parent, folder, overwrite=True)
         started = {"train.warm_start": [*map(str, folders)]}
@@ -67,7 +71,7 @@ class Plugins:
         pickled = {
             key: cloudpickle.dumps(plugin.factory)
             for key, plugin in used.items()
-            if not plugin.factory.__module__.startswith(("registry.", "fusion_plugin_"))
+            if plugin.code and not plugin.factory.__module__.startswith("fusion_plugin_")
         }
         return cls(loaded_files(), pickled)
 

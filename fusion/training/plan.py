@@ -1,17 +1,16 @@
 """Everything about a run that is settled before it starts, and the identity that follows."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from importlib.metadata import version
 
 from fusion.data.selection import Selection
 from fusion.model.hardware import choose_hardware
-from fusion.recipe.binding import bind, plugins_of
+from fusion.recipe.binding import bind
 from fusion.recipe.loading import changed
 from fusion.recipe.schema import Recipe
+from fusion.runs.identity import code_fingerprints, file_fingerprints, identified, parents_of
 from fusion.runs.leaks import refuse_leak
-from fusion.runs.record import Record, Run, Source, open_run
+from fusion.runs.record import Record, Source
 from fusion.store.reader import Store
 from fusion.tasks.catalogue import task_for
 from fusion.tasks.task import Task
@@ -47,15 +46,15 @@ def plan_run(recipe: Recipe, store: Store) -> Plan:
     settings = {"train.steps": steps, "train.validate_every": every, **task.settings(selection)}
     recipe = changed(recipe, settings, "The recipe")
 
-    parents = parents_of(recipe)
+    named = parents_of(recipe)
+    parents = [parent for runs in named.values() for parent in runs]
     seen = selection.fingerprints("train", "val")
     for parent in parents:
         refuse_leak(parent, selection)
         seen.update(parent.record.seen)
 
-    plugins = {f"{p.kind}/{p.name}": p.fingerprint for p, _ in plugins_of(recipe)}
     record = Record(
-        identity=_identity(recipe, store, plugins, parents),
+        identity="",
         recipe=recipe,
         classes=task.classes,
         modalities=selection.modalities,
@@ -68,12 +67,14 @@ def plan_run(recipe: Recipe, store: Store) -> Plan:
             splits=selection.splits,
         ),
         preparation=store.preparation,
-        plugins=plugins,
+        plugins=code_fingerprints(recipe),
+        files=file_fingerprints(recipe),
+        parents={key: [run.record.identity for run in runs] for key, runs in named.items()},
         seen=sorted(seen),
         inherited_steps=sum(p.outcome.steps + p.record.inherited_steps for p in parents),
         versions={package: version(package) for package in RECORDED_VERSIONS},
     )
-    return Plan(record, store)
+    return Plan(identified(record), store)
 
 
 def automatic_steps(selection: Selection, task: Task) -> int:
@@ -82,16 +83,3 @@ def automatic_steps(selection: Selection, task: Task) -> int:
     steps = max(min(max(task.usual_steps(selection), low), high) * task.recipe.train.effort, low)
     on_gpu = choose_hardware(task.recipe.train.accelerator).device.type == "cuda"
     return 50 * round(steps / 50) * (GPU_FACTOR if on_gpu else 1)
-
-
-def parents_of(recipe: Recipe) -> list[Run]:
-    fine_tuned = [recipe.train.fine_tune] if recipe.train.fine_tune else []
-    return [open_run(folder) for folder in (*fine_tuned, *recipe.train.warm_start)]
-
-
-def _identity(recipe: Recipe, store: Store, plugins: dict[str, str], parents: list[Run]) -> str:
-    """Where a run's parents lie does not matter, only which runs they are."""
-    config = recipe.model_dump(mode="json", exclude={"train": {"warm_start", "fine_tune"}})
-    lineage = [bool(recipe.train.fine_tune), *(parent.record.identity for parent in parents)]
-    parts = [config, list(recipe.model.encoders), store.fingerprint, plugins, lineage]
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,6 +1,7 @@
 """What a release has stored opens, whole, in every later one."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -10,8 +11,6 @@ import pytest
 import fusion
 from fusion.runs.record import FORMAT_VERSION
 from fusion.store.manifest import VERSION
-from fusion.training.plan import Plan
-from fusion.training.train import carry_out
 from tests.formats.fixtures import BOARDS, WAVELENGTHS, board, write_fixtures
 
 KEPT = {path.name: path for path in Path(__file__).parent.glob("v[0-9]*")}
@@ -60,8 +59,52 @@ def test_the_study_gives_its_report(folder):
     assert (variant.name, variant.steps) == ("fused", 40)
 
 
-def test_the_checkpoint_resumes(folder, capsys):
-    record = fusion.open_run(folder / "unfinished").record
-    run = carry_out(Plan(record, fusion.Store(folder / "boards.h5")), folder / "unfinished")
-    assert "Resuming from step 19" in capsys.readouterr().err
-    assert run.outcome.steps == 40 and run.scores().miou > 0.8
+def test_the_checkpoint_resumes_from_its_own_config(folder, command):
+    out, (unbroken,) = folder / "unfinished", map(fusion.open_run, folder.glob("study/runs/*"))
+    status, _, errors = command(
+        "train", out / "config.yaml", "--data", folder / "boards.h5", "--out", out
+    )
+    assert status == 0 and re.search("Resuming from step (19|20)", errors)
+    run = fusion.open_run(out)
+    assert run.history()[-1]["loss"] == pytest.approx(unbroken.history()[-1]["loss"], abs=0.01)
+    assert (run.outcome.steps, run.scores().confusion) == (40, unbroken.scores().confusion)
+
+
+def test_a_study_keeps_its_finished_runs(folder, command, tmp_path):
+    shutil.copytree(folder / "study", tmp_path / "study")
+    (kept,) = tmp_path.glob("study/runs/*")
+    before = (kept / "run.json").read_bytes()
+    study = tmp_path / "modalities.yaml"
+    study.write_text(json.dumps({"base": str(kept / "config.yaml"), "variants": {"fused": {}}}))
+    words = ["ablate", study, "--data", folder / "boards.h5", "--out", tmp_path / "study"]
+
+    status, _, errors = command(*words, "seeds=[0]", "probes=false")
+    assert status == 0 and "1 runs, of which 1 are finished" in errors
+    assert [*tmp_path.glob("study/runs/*")] == [kept] and (kept / "run.json").read_bytes() == before
+
+
+def test_training_gives_what_it_gave_in_the_first_release(tmp_path):
+    first = KEPT["v1"]
+    (kept,) = map(fusion.open_run, first.glob("study/runs/*"))
+    run = fusion.train(kept.folder / "config.yaml", first / "boards.h5", tmp_path)
+    assert run.history()[0]["loss"] == pytest.approx(kept.history()[0]["loss"], abs=0.005)
+    assert run.record.identity == "8c5b17b0c32eb503", "Every stored run would count as another."
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_kept"),
+    [(None, True), ("plug-in", False), ("recipe", False), ("stage", False)],
+)
+def test_a_first_format_run_with_a_plug_in_and_parents(edit, is_kept, tmp_path, scratch_registry):
+    folder = shutil.copytree(KEPT["v1"], tmp_path / "copy")
+    plugin, out = folder / "plugged/halved.py", folder / "plugged/study"
+    if edit == "plug-in":
+        plugin.write_text(plugin.read_text().replace("/ 2", "/ 3"))
+    if edit == "stage":  # As if it had been replaced since the run started from it.
+        (record,) = out.glob("runs/*.0/run.json")
+        record.write_text(record.read_text().replace('"identity": "', '"identity": "0'))
+    overrides = ["train.rate=0.1"] * (edit == "recipe")
+
+    study, store = folder / "plugged/warm.yaml", folder / "boards.h5"
+    (run,) = fusion.ablate(study, store, out, overrides, plugins=[plugin], dry_run=True).runs
+    assert run.finished == is_kept

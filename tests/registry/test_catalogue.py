@@ -5,7 +5,7 @@ from torch import nn
 
 from registry import FusionError, Modality, load_plugin, register_encoder
 from registry.catalogue import ENCODERS
-from registry.sources import fingerprinter
+from registry.sources import Code
 
 pytestmark = pytest.mark.usefixtures("scratch_registry")
 
@@ -102,7 +102,7 @@ class Mine(nn.Sequential):
 def in_a_notebook(source, cell="first"):
     names = {"__name__": "notebook"}
     exec(compile(source, cell, "exec"), names)
-    return fingerprinter(names["Mine"])()
+    return Code(names["Mine"]).fingerprint()
 
 
 @pytest.mark.parametrize(
@@ -128,6 +128,12 @@ def test_a_table_from_another_cell_counts_by_its_values():
     source = NOTEBOOK.replace("np.array([1, 2])", "__import__('pandas').DataFrame([1, 2])")
     assert in_a_notebook(source) == in_a_notebook(source, "second")
     assert in_a_notebook(source) != in_a_notebook(source.replace("1, 2", "1, 3"))
+
+
+def test_a_docstring_in_a_notebook_changes_no_fingerprint():
+    documented = NOTEBOOK.replace("(nn.Module):", '(nn.Module):\n    "A block."')
+    documented = documented.replace("depth=1):", 'depth=1):\n        "Build it."  # At last')
+    assert in_a_notebook(documented) == in_a_notebook(NOTEBOOK)
 
 
 def test_a_new_kernel_or_an_unused_cell_changes_no_fingerprint():

@@ -8,9 +8,8 @@ from itertools import product
 import cv2
 import numpy as np
 
-from fusion.alignment.geometry import resizing
+from fusion.alignment.geometry import edge_to_edge, resizing
 from fusion.alignment.picture import display
-from fusion.alignment.warp import edge_to_edge
 from fusion.io.raster import Raster
 
 Answer = tuple[np.ndarray, bool]

@@ -25,6 +25,7 @@ from alignment_peers import Answer, ecc, image_registrator, sift_magsac
 from fusion.alignment.aligner import find_alignment
 from fusion.alignment.geometry import corners, distance, project, resizing, translation
 from fusion.alignment.picture import display
+from fusion.alignment.transform import Transform
 from fusion.alignment.warp import Warp
 from fusion.io.raster import Raster, open_raster
 from fusion.simulate.dataset import write_dataset
@@ -111,7 +112,7 @@ def real(folder: Path, methods: str = ALL) -> None:
 
 def _local_shift(photo: Raster, cube: Raster, homography: np.ndarray, where: np.ndarray) -> float:
     """The median shift that OpenCV's dense optical flow still finds between the aligned pair."""
-    warped, _ = Warp(photo, homography, cube.shape).read(slice(None), slice(None))
+    warped, _ = Warp(photo, Transform.of(homography), cube.shape).read(slice(None), slice(None))
     greys = [cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (display(cube), warped)]
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     shifts = flow.calc(*map(cv2.equalizeHist, greys), None)
@@ -148,7 +149,7 @@ def _time_warps(photo: Raster, homography: np.ndarray, size: tuple[int, int], re
     matrix = torch.tensor(resizing(2, 2) @ homography)[None].float()
     jobs = {
         "fusion, antialiased": partial(
-            Warp(photo, homography, size, 2).read, slice(None), slice(None)
+            Warp(photo, Transform.of(homography), size, 2).read, slice(None), slice(None)
         ),
         "kornia, aliased": partial(warp_perspective, pixels, matrix, (2 * size[0], 2 * size[1])),
     }

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from fusion.alignment.check import advantage
-from fusion.alignment.geometry import distance
+from fusion.alignment.geometry import distance, edge_to_edge
 from fusion.alignment.keypoints import matched_keypoints
 from fusion.alignment.overlap import is_plausible
 from fusion.alignment.refine import Fit, Ladder
 from fusion.alignment.result import Alignment
 from fusion.alignment.search import any_extent, any_turn, rivals, same_extent
 from fusion.alignment.view import View
-from fusion.alignment.warp import edge_to_edge
 from fusion.io.raster import Raster
 
 MIN_SIDE = 24

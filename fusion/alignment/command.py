@@ -55,7 +55,7 @@ def warp(
         raise FusionError(f"This alignment failed, so it is not applied. {alignment.reason}")
     moving = open_raster(rgb)
     alignment.check_fits(moving.shape, shape, moving.name)
-    return Warp(moving, alignment.homography, shape, scale).read(ALL, ALL)
+    return Warp(moving, alignment.transform, shape, scale).read(ALL, ALL)
 
 
 def _is_in(folder: Path, alignment: Alignment) -> bool:

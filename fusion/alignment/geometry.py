@@ -76,3 +76,8 @@ def area(polygon: np.ndarray) -> float:
 def distance(first: np.ndarray, second: np.ndarray, points: np.ndarray) -> float:
     """The farthest that two homographies put any of the points apart."""
     return float(np.linalg.norm(project(first, points) - project(second, points), axis=1).max())
+
+
+def edge_to_edge(moving_shape: tuple[int, ...], frame_shape: tuple[int, ...]) -> np.ndarray:
+    """The homography of two pictures that cover the same ground."""
+    return resizing(frame_shape[1] / moving_shape[1], frame_shape[0] / moving_shape[0])

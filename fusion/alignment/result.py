@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fusion.alignment.distortion import Distortion
+from fusion.alignment.saved import SavedDistortion
+from fusion.alignment.transform import Transform
 from registry import FusionError
 
 
@@ -22,6 +25,15 @@ class Alignment:
     reason: str = ""
     widths: tuple[int, int] | None = None
     """Of the moving picture and the frame that it was measured on, if known."""
+    distortion: Distortion | None = None
+
+    @property
+    def transform(self) -> Transform:
+        return Transform.of(self.homography, self.distortion)
+
+    @property
+    def saved_distortion(self) -> SavedDistortion | None:
+        return SavedDistortion.of(self.distortion) if self.distortion else None
 
     def check_fits(self, moving: tuple[int, ...], frame: tuple[int, ...], name: str) -> None:
         """A camera's lines may vary between scans, but another width means other pixels."""
@@ -32,6 +44,7 @@ class Alignment:
             )
 
     def as_json(self) -> dict[str, object]:
+        distortion = self.saved_distortion
         return {
             "version": 1,
             "homography": self.homography.tolist(),
@@ -39,4 +52,5 @@ class Alignment:
             "score": self.score,
             "reason": self.reason,
             "widths": self.widths and [*self.widths],
+            "distortion": distortion and distortion.model_dump(mode="json"),
         }

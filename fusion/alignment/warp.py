@@ -1,32 +1,21 @@
-"""Resample pictures and labels onto the frame's grid."""
+"""Resample a picture or a cube onto the frame's grid, a window at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import product
 
 import cv2
 import numpy as np
 
-from fusion.alignment.geometry import (
-    antialias_sigma,
-    corners,
-    footprint,
-    inverse,
-    project,
-    resizing,
-    translation,
-)
+from fusion.alignment.geometry import antialias_sigma, footprint, inverse
+from fusion.alignment.transform import Lattice, Region, Transform
 from fusion.io.raster import Raster
 
-_TILE = 256
-_TILE_BYTES = 64 * 2**20
-_OPENCV_CHANNELS = 128
-
-Region = tuple[slice, slice]
-
-
-def edge_to_edge(moving_shape: tuple[int, ...], frame_shape: tuple[int, ...]) -> np.ndarray:
-    """The homography of two pictures that cover the same ground."""
-    return resizing(frame_shape[1] / moving_shape[1], frame_shape[0] / moving_shape[0])
+_TILE = 64, 256
+"""Rows and columns of the frame."""
+_LATTICE_STEP = 4
+_CROP_VALUES = 2**23
+_WIDEST_BLUR = 8
+"""A source with more pixels than this for each of the result's is first averaged down."""
 
 
 class Warp:
@@ -36,20 +25,20 @@ class Warp:
     """
 
     def __init__(
-        self, source: Raster, homography: np.ndarray, frame_shape: tuple[int, ...], scale: int = 1
+        self,
+        source: Raster,
+        transform: Transform,
+        frame_shape: tuple[int, ...],
+        scale: int = 1,
+        device: str = "cpu",
     ) -> None:
-        self._source = source
-        self._frame_shape = frame_shape
-        self._scale = scale
-        self._from_frame = inverse(homography, source.shape)
-        self._from_output = self._from_frame @ resizing(1 / scale, 1 / scale)
-
-        span = np.clip(footprint(homography, source.shape) / scale, 1, source.shape[1::-1])
-        self._sigma = antialias_sigma(span)
-        self._radius = np.round(2.5 * self._sigma).astype(int)
-
-        source_bytes = 2 * span.prod() * source.shape[2] * 4
-        self._tile = int(np.clip(np.sqrt(_TILE_BYTES / source_bytes), 8, _TILE))
+        self._source, self._transform, self._device = source, transform, device
+        self._frame_shape, self._scale = frame_shape[:2], scale
+        self._size = np.array(source.shape[1::-1])
+        self._depth = inverse(transform.homography, source.shape)[2]
+        self._span = np.clip(footprint(transform.homography, source.shape) / scale, 1, self._size)
+        self._margin = np.round(2.5 * antialias_sigma(self._span)) + 1
+        self._tile = _TILE[0], max(_TILE[1] * 2 // max(scale, 2), _TILE[0])
 
     def read(self, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
         """Values (rows × scale, columns × scale, bands) and where the source saw the frame.
@@ -59,123 +48,101 @@ class Warp:
         """
         y, x = (
             slice(*part.indices(size)[:2])
-            for part, size in zip((rows, columns), self._frame_shape[:2], strict=True)
+            for part, size in zip((rows, columns), self._frame_shape, strict=True)
         )
-        seen = _seen(self._from_frame, self._source.shape, (y, x), 0.5 - 0.5 / self._scale)
-
-        values = self._values((_scaled(y, self._scale), _scaled(x, self._scale)))
-        _blank_unseen(values, seen, self._scale)
+        values, seen = self._blank((y, x))
+        for tile, in_tile, in_window in tiles((y, x), self._frame_shape, self._tile):
+            if _extent(tile) == _extent(in_tile):
+                self._fill(tile, values[self._fine(in_window)], seen[in_window])
+            else:
+                all_values, all_seen = self._blank(tile)
+                self._fill(tile, all_values, all_seen)
+                values[self._fine(in_window)] = all_values[self._fine(in_tile)]
+                seen[in_window] = all_seen[in_tile]
         return values, seen
 
-    def _values(self, window: Region) -> np.ndarray:
+    def _blank(self, window: Region) -> tuple[np.ndarray, np.ndarray]:
         dtype = np.float32 if self._source.pixels() is None else np.uint8
-        values = np.zeros((*_extent(window), self._source.shape[2]), dtype)
-        grid = self._frame_shape[0] * self._scale, self._frame_shape[1] * self._scale
-        for tile, in_tile, in_window in _tiles(window, grid, self._tile):
-            if (warped := self._warp(tile)) is not None:
-                values[in_window] = warped[in_tile]
+        shape = (*_extent(self._fine(window)), self._source.shape[2])
+        return np.zeros(shape, dtype), np.zeros(_extent(window), bool)
 
-        return values
+    def _fill(self, tile: Region, values: np.ndarray, seen: np.ndarray) -> None:
+        from fusion.alignment.resampling import resample_array
 
-    def _warp(self, tile: Region) -> np.ndarray | None:
-        located = _locate(self._from_output, tile, self._source.shape, self._radius + 1)
-        if located is None:
-            return None
-        region, matrix = located
-        pixels = self._source.pixels()
-        crop = self._source.read(region[0], columns=region[1]) if pixels is None else pixels[region]
+        lattice = Lattice(self._fine(tile), _LATTICE_STEP * self._scale)
+        places = self._places(lattice)
+        low = np.clip(np.floor(np.fmin.reduce(places, 1)) - self._margin, 0, self._size)
+        high = np.clip(np.ceil(np.fmax.reduce(places, 1)) + self._margin + 1, 0, self._size)
+        if not (high > low).all():
+            return
+        if (high - low).prod() * self._source.shape[2] > _CROP_VALUES and max(seen.shape) > 8:
+            for half, within in _halves(tile):
+                self._fill(half, values[self._fine(within)], seen[within])
+            return
 
+        x, y = map(lattice.spread, (places + 0.5 - low[:, None]) * (2 / (high - low))[:, None] - 1)
+        is_inside = (places >= -0.5).all() and (places <= self._size[:, None] - 0.5).all()
+        seen[:] = is_inside or self._covered(x, y)
+        if not seen.any():
+            return
+
+        if np.isnan(places).any():
+            x, y = np.nan_to_num(x), np.nan_to_num(y)
         # A plain shift is copied, because interpolation would spread each NaN to its neighbours.
-        is_shift = np.allclose(matrix, translation(*matrix[:2, 2].round()), rtol=0, atol=1e-9)
-        parts = []
-        for first in range(0, crop.shape[2], _OPENCV_CHANNELS):
-            part = crop[..., first : first + _OPENCV_CHANNELS]
-            if self._radius.any():
-                kernel = tuple(2 * self._radius + 1)
-                part = cv2.GaussianBlur(part, kernel, self._sigma[0], sigmaY=self._sigma[1])
-            method = cv2.INTER_NEAREST if is_shift else cv2.INTER_LINEAR
-            parts.append(np.atleast_3d(_resample(part, matrix, tile, method)))
+        moved = places - lattice.points.T
+        is_shift = np.abs(moved - moved[:, :1].round()).max() < 1e-6
+        mode = "nearest" if is_shift else "bilinear"
+        resample_array(self._crop(low, high), x, y, mode, self._device, values)
+        if not seen.all():
+            values[~seen.repeat(self._scale, 0).repeat(self._scale, 1)] = 0
+
+    def _places(self, lattice: Lattice) -> np.ndarray:
+        """(2, n): where the lattice lies in the source, with NaN beyond the source's horizon."""
+        points = (lattice.points + 0.5) / self._scale - 0.5
+        with np.errstate(divide="ignore", invalid="ignore"):
+            places = np.ascontiguousarray(self._transform.backward(points).T)
+        places[:, points @ self._depth[:2] + self._depth[2] <= 0] = np.nan
+        return places
+
+    def _covered(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The frame pixels all of whose finer pixels lie within the crop, and so in the source."""
+        inside = (np.maximum(np.abs(x), np.abs(y)) <= 1 + 1e-6).view(np.uint8)
+        square = np.ones((self._scale, self._scale), np.uint8)
+        return cv2.erode(inside, square, anchor=(0, 0))[:: self._scale, :: self._scale] > 0
+
+    def _crop(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """A part of the source, blurred enough that sampling it does not alias."""
+        columns, rows = (slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
+        pixels = self._source.pixels()
+        crop = self._source.read(rows, columns=columns) if pixels is None else pixels[rows, columns]
+        if self._margin.max() == 1:
+            return crop
+        # OpenCV blurs at most 128 channels at once, and averages at most 4.
+        step = 4 if self._span.max() > _WIDEST_BLUR else 128
+        firsts = range(0, crop.shape[2], step)
+        parts = [_antialiased(crop[..., first : first + step], self._span) for first in firsts]
         return parts[0] if len(parts) == 1 else np.dstack(parts)
 
-
-WarpMaker = Callable[[Raster, np.ndarray, tuple[int, ...], int], Warp]
-
-
-def warp_labels(
-    labels: np.ndarray, homography: np.ndarray, frame_shape: tuple[int, ...], fill: int
-) -> np.ndarray:
-    """Give each frame pixel the label under its centre, or `fill` where there is none."""
-    from_frame = inverse(homography, labels.shape)
-    warped = np.full(frame_shape[:2], fill, labels.dtype)
-    whole = slice(0, frame_shape[0]), slice(0, frame_shape[1])
-    for tile, _, _ in _tiles(whole, frame_shape, 2 * _TILE):
-        if located := _locate(from_frame, tile, labels.shape, np.ones(2, int)):
-            region, matrix = located
-            # OpenCV takes few integer types, and float32 holds any class index exactly.
-            nearest = _resample(labels[region].astype(np.float32), matrix, tile, cv2.INTER_NEAREST)
-            seen = _seen(from_frame, labels.shape, tile, 0)
-            np.copyto(warped[tile], nearest, where=seen, casting="unsafe")
-    return warped
+    def _fine(self, region: Region) -> Region:
+        y, x = (slice(span.start * self._scale, span.stop * self._scale) for span in region)
+        return y, x
 
 
-def _resample(crop: np.ndarray, matrix: np.ndarray, tile: Region, method: int) -> np.ndarray:
-    return cv2.warpPerspective(
-        crop,
-        matrix,
-        _extent(tile)[::-1],
-        flags=method | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
+def _antialiased(crop: np.ndarray, span: np.ndarray) -> np.ndarray:
+    if span.max() > _WIDEST_BLUR:
+        size = np.array(crop.shape[1::-1])
+        smaller = np.ceil(size * np.minimum(_WIDEST_BLUR / 2 / span, 1)).astype(int)
+        crop = cv2.resize(crop, smaller.tolist(), interpolation=cv2.INTER_AREA)
+        span = span * smaller / size
+    sigma = antialias_sigma(span)
+    kernel = (2 * np.round(2.5 * sigma).astype(int) + 1).tolist()
+    return np.atleast_3d(cv2.GaussianBlur(crop, kernel, sigma[0], sigmaY=sigma[1]))
 
 
-def _locate(
-    back: np.ndarray, tile: Region, source_shape: tuple[int, ...], margin: np.ndarray
-) -> tuple[Region, np.ndarray] | None:
-    """The part of the source that a tile draws on, and the map from the tile into that part."""
-    from_tile = back @ translation(tile[1].start, tile[0].start)
-    outline = corners(_extent(tile))
-    size = np.array(source_shape[1::-1])
-    in_front = outline @ from_tile[2, :2] + from_tile[2, 2] > 0
-    if not in_front.any():
-        return None
-
-    reach = project(from_tile, outline) if in_front.all() else corners(source_shape)
-    left, top = np.clip(np.floor(reach.min(0)) - margin, 0, size).astype(int).tolist()
-    right, bottom = np.clip(np.ceil(reach.max(0)) + margin + 1, 0, size).astype(int).tolist()
-    if left == right or top == bottom:
-        return None
-    return (slice(top, bottom), slice(left, right)), translation(-left, -top) @ from_tile
-
-
-def _seen(
-    back: np.ndarray, source_shape: tuple[int, ...], window: Region, reach: float
-) -> np.ndarray:
-    """Whether a square of half-side `reach` around each pixel centre lies within the source."""
-    y = np.arange(window[0].start, window[0].stop)[:, None]
-    x = np.arange(window[1].start, window[1].stop)
-    seen = np.ones(_extent(window), bool)
-    for axis, size in enumerate(source_shape[1::-1]):
-        for a, b, c in (back[axis] + 0.5 * back[2], (size - 0.5) * back[2] - back[axis]):
-            seen &= a * x >= reach * (abs(a) + abs(b)) - b * y - c - 1e-9
-    return seen
-
-
-def _blank_unseen(values: np.ndarray, seen: np.ndarray, scale: int) -> None:
-    """Zero what was not seen. The source is convex, so each row sees one unbroken run."""
-    if seen.all():
-        return
-    starts = seen.argmax(1) * scale
-    stops = starts + seen.sum(1) * scale
-    for row, (start, stop) in enumerate(zip(starts.tolist(), stops.tolist(), strict=True)):
-        lines = values[row * scale : (row + 1) * scale]
-        lines[:, :start] = 0
-        lines[:, stop:] = 0
-
-
-def _tiles(window: Region, grid: tuple[int, ...], side: int) -> Iterator[tuple[Region, ...]]:
+def tiles(window: Region, grid: tuple[int, ...], sides: tuple[int, int]) -> Iterator[list[Region]]:
     """Each tile that meets the window, with their overlap in the tile and in the window."""
 
-    def along(span: slice, size: int) -> Iterator[tuple[slice, ...]]:
+    def along(span: slice, size: int, side: int) -> Iterator[tuple[slice, ...]]:
         for start in range(span.start // side * side, span.stop, side):
             low, high = max(start, span.start), min(start + side, span.stop)
             yield (
@@ -184,12 +151,17 @@ def _tiles(window: Region, grid: tuple[int, ...], side: int) -> Iterator[tuple[R
                 slice(low - span.start, high - span.start),
             )
 
-    for rows, columns in product(along(window[0], grid[0]), along(window[1], grid[1])):
-        yield tuple(zip(rows, columns, strict=True))
+    for rows, columns in product(*map(along, window, grid, sides)):
+        yield list(zip(rows, columns, strict=True))
 
 
-def _scaled(span: slice, scale: int) -> slice:
-    return slice(span.start * scale, span.stop * scale)
+def _halves(tile: Region) -> Iterator[tuple[Region, Region]]:
+    """A tile cut across its longer side: each half on the grid, and within the tile."""
+    rows, columns = _extent(tile)
+    sides = ((rows + 1) // 2, columns) if rows > columns else (rows, (columns + 1) // 2)
+    top, left = tile[0].start, tile[1].start
+    for (y, x), _, _ in tiles((slice(0, rows), slice(0, columns)), (rows, columns), sides):
+        yield (slice(top + y.start, top + y.stop), slice(left + x.start, left + x.stop)), (y, x)
 
 
 def _extent(region: Region) -> tuple[int, int]:

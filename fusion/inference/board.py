@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fusion.alignment.labels import warp_labels
 from fusion.alignment.picture import display
-from fusion.alignment.warp import Warp, WarpMaker, warp_labels
 from fusion.data.view import View
 from fusion.inference.half_layer import with_short_cuts
 from fusion.io.labels import read_board_mask
@@ -28,18 +28,18 @@ class Board:
 
     def picture(self) -> np.ndarray:
         """uint8 RGB of the ground that the grid covers, shrunk if it is very large."""
-        raster = self.scene.rasters[next(iter(self.scene.homographies))]
+        raster = self.scene.rasters[next(iter(self.scene.transforms))]
         rows, columns, _ = raster.shape
         reduction = int(np.ceil(np.sqrt(rows * columns / PICTURE_PIXELS)))
         return display(raster, min(reduction, rows, columns))
 
 
-def open_board(inputs: Inputs, record: Record, warp: WarpMaker = Warp) -> Board:
+def open_board(inputs: Inputs, record: Record, device: str = "cpu") -> Board:
     check_names(list(inputs), record)
     data, inputs = record.recipe.data, dict(inputs)
     boxes = None if record.task.is_tiled else inputs.pop(BOXES, None)
     cameras = {key: given for key, given in inputs.items() if not _is_mask(key, record)}
-    scene = open_scene(cameras, record.preparation, data.grid, warp)
+    scene = open_scene(cameras, record.preparation, data.grid, device)
     scene = with_short_cuts(scene, record.preparation)
     mask = _mask_on(scene, inputs[MASK]) if data.belt == "masked" else None
     return Board(scene, View(scene, data, mask), boxes)
@@ -89,7 +89,7 @@ def _mask_on(scene: FileScene, given: str | Path | np.ndarray) -> np.ndarray:
         return mask
     for name, raster in scene.rasters.items():
         if mask.shape == raster.shape[:2]:
-            return warp_labels(mask.view(np.uint8), scene.homographies[name], scene.shape, 0) > 0
+            return warp_labels(mask.view(np.uint8), scene.transforms[name], scene.shape, 0) > 0
     sizes = [f"{name} is {one.shape[0]} x {one.shape[1]}" for name, one in scene.rasters.items()]
     raise FusionError(
         f"{'The mask' if is_array else given} is {' x '.join(map(str, mask.shape))}, but "

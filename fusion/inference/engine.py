@@ -14,7 +14,6 @@ from threading import Lock
 import cv2
 import numpy as np
 
-from fusion.alignment.warp import Warp, WarpMaker
 from fusion.data.reduction import reductions_of
 from fusion.data.view import View, nearest
 from fusion.inference.tiling import Tiling, largest_window
@@ -55,11 +54,8 @@ class Engine(ABC):
     cell: int
     runs_elsewhere = False
     """On a GPU, which leaves the processor free to read the next tile."""
-
-    @property
-    def warp(self) -> WarpMaker:
-        """What brings a new board's photo onto the frame."""
-        return Warp
+    device = "cpu"
+    """Where a new sample's pictures are aligned and warped."""
 
     @property
     @abstractmethod

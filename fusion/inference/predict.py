@@ -127,7 +127,9 @@ class _Job:
             run=self.predictor.record.identity,
             classes=self.predictor.classes,
             inputs={key: str(path) for key, path in self.inputs.items()},
-            homographies={name: h.tolist() for name, h in board.scene.homographies.items()},
+            homographies={
+                name: one.homography.tolist() for name, one in board.scene.transforms.items()
+            },
             files=[path.name for path in result.found_in(self.folder)],
             summary=[dict(row) for row in result.summary()],
         )

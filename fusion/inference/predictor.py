@@ -47,7 +47,7 @@ class Predictor:
     __call__ = predict
 
     def open(self, inputs: Inputs) -> Board:
-        return open_board(inputs, self.record, self.engine.warp)
+        return open_board(inputs, self.record, self.engine.device)
 
     def answer(self, board: Board) -> Result:
         record = self.record

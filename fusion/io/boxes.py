@@ -1,6 +1,7 @@
 """Boxes with classes, and their geometry."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import cv2
@@ -64,11 +65,10 @@ class Boxes:
         """Cut to a grid of these rows and columns. A box outside it is left with no area."""
         return replace(self, corners=self.corners.clip(0, [shape[1], shape[0]] * 2))
 
-    def moved(self, homography: np.ndarray) -> "Boxes":
-        """The upright boxes around these, after a map between pixel centres."""
+    def moved(self, map_points: Callable[[np.ndarray], np.ndarray]) -> "Boxes":
+        """The upright boxes around these, after a map of (n, 2) pixel centres."""
         points = self.corners[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] - 0.5
-        mapped = points @ homography[:, :2].T + homography[:, 2]
-        points = mapped[..., :2] / mapped[..., 2:] + 0.5
+        points = map_points(points.reshape(-1, 2)).reshape(-1, 4, 2) + 0.5
         return replace(self, corners=np.hstack([points.min(1), points.max(1)]))
 
     def covered(self, shape: tuple[int, ...]) -> np.ndarray:

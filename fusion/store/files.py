@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion.alignment.warp import Warp, WarpMaker, edge_to_edge
+from fusion.alignment.geometry import edge_to_edge
+from fusion.alignment.transform import Transform
 from fusion.io.console import note
 from fusion.io.locations import Location
 from fusion.io.parallel import in_parallel
@@ -29,11 +30,11 @@ _BRIGHTER = 8
 
 @dataclass(frozen=True)
 class FileScene:
-    """A `Scene`. `homographies` map each raster's pixel centres to the grid's."""
+    """A `Scene`. `transforms` map each raster's pixel centres to the grid's."""
 
     shape: tuple[int, int]
     gains: Mapping[str, float]
-    homographies: Mapping[str, np.ndarray]
+    transforms: Mapping[str, Transform]
     layers: Mapping[str, Layer]
 
     @property
@@ -49,7 +50,7 @@ class FileScene:
 
 
 def open_scene(
-    inputs: Inputs, preparation: Preparation, grid: str | None = None, warp: WarpMaker = Warp
+    inputs: Inputs, preparation: Preparation, grid: str | None = None, device: str = "cpu"
 ) -> FileScene:
     """Open files, or (lines, samples, bands) arrays, given by modality.
 
@@ -69,24 +70,24 @@ def open_scene(
 
     anchor = frame if frame in rasters else names[0]
     shape = rasters[anchor].shape[:2]
-    homographies = {anchor: np.eye(3)}
+    transforms = {anchor: Transform.of(np.eye(3))}
     if anchor not in (frame, grid):
         across, down = treatments[anchor].ratio
         shape = max(1, round(shape[0] / down)), max(1, round(shape[1] / across))
-        homographies[anchor] = edge_to_edge(rasters[anchor].shape, shape)
+        transforms[anchor] = Transform.of(edge_to_edge(rasters[anchor].shape, shape))
     for name in names:
         if name != anchor:
             to_anchor = _place(name, anchor, rasters, inputs, preparation)
-            homographies[name] = homographies[anchor] @ to_anchor
+            transforms[name] = to_anchor.then(transforms[anchor])
 
     return FileScene(
         shape=shape,
         gains={name: 1 / treatments[name].divisor for name in names},
-        homographies=homographies,
+        transforms=transforms,
         layers={
             name: Layer(raster, treatments[name])
             if name in (frame, grid)
-            else Layer(raster, treatments[name], homographies[name], shape, warp)
+            else Layer(raster, treatments[name], transforms[name], shape, device)
             for name, raster in rasters.items()
         },
     )
@@ -175,38 +176,38 @@ def _conformed(raster: Raster, treatment: Preprocessing) -> Raster:
 
 def _place(
     name: str, anchor: str, rasters: Mapping[str, Raster], inputs: Inputs, preparation: Preparation
-) -> np.ndarray:
+) -> Transform:
     moving, fixed = rasters[name], rasters[anchor]
     treatment, base = preparation.modalities[name], preparation.modalities[anchor]
     on_frame = anchor == preparation.frame
     if on_frame and (known := inputs.get(f"{name}.alignment")) is not None:
         alignment = read_alignment(Path(str(known)))
         alignment.check_fits(moving.shape, fixed.shape, moving.name)
-        return alignment.homography
+        return alignment.transform
 
     is_registered = treatment.registered and (on_frame or base.registered)
     if is_registered and (not treatment.is_checked or lie_together(moving, fixed)):
-        homography = edge_to_edge(moving.shape, fixed.shape)
+        transform = Transform.of(edge_to_edge(moving.shape, fixed.shape))
     else:
         alignment = search(moving, fixed, treatment.rig if on_frame else None)
         if not alignment.ok and is_registered and moving.shape[:2] == fixed.shape[:2]:
             # As with a blank template. If the two do lie apart, that shows as defects.
             note(f"{moving.name} differs widely from {fixed.name}, and is compared as it lies.")
-            return np.eye(3)
+            return Transform.of(np.eye(3))
         if not alignment.ok:
             raise FusionError(
                 f"{moving.name} could not be aligned to {fixed.name}: "
                 f"{alignment.reason.rstrip('.')}. Check that both show the same board, or give "
                 f"a known alignment as {name}.alignment=alignment.json."
             )
-        homography = alignment.homography
+        transform = alignment.transform
 
     # Two modalities with the same bands can be told apart only by which is the finer.
     usual = np.log(np.divide(treatment.ratio, base.ratio)).mean()
-    measured = np.log(resolution_ratio(homography, moving.shape)).mean()
+    measured = np.log(resolution_ratio(transform.homography, moving.shape)).mean()
     if treatment.channels == base.channels and abs(usual) > 0.2 and measured / usual < -0.5:
         raise FusionError(
             f"{name} had {np.exp(usual):.2g} pixels for each of {anchor} in training, but here it "
             f"has {np.exp(measured):.2g}. Are {moving.name} and {fixed.name} swapped?"
         )
-    return homography
+    return transform

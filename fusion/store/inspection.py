@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion.alignment.warp import edge_to_edge, warp_labels
+from fusion.alignment.geometry import edge_to_edge
+from fusion.alignment.labels import warp_labels
+from fusion.alignment.transform import Transform
 from fusion.io.labels import read_labels
 from fusion.io.parallel import in_parallel
 from fusion.io.raster import Raster, Reading, open_raster, strips
@@ -183,7 +185,6 @@ def _unprepared(plan: Plan, name: str) -> Iterator[tuple[Scene, np.ndarray]]:
     for found in (found for found in plan.boards if found.labels):
         layer = Layer(plan.raster(found, name), treatment)
         labels = read_labels(found.board.labels[label_set, grid], plan.dataset.coding)
-        labels = warp_labels(
-            labels, edge_to_edge(labels.shape, layer.shape), layer.shape, UNLABELLED
-        )
+        resize = Transform.of(edge_to_edge(labels.shape, layer.shape))
+        labels = warp_labels(labels, resize, layer.shape, UNLABELLED)
         yield FileScene(layer.shape, {name: 1 / treatment.divisor}, {}, {name: layer}), labels

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from fusion.alignment.warp import Warp, WarpMaker, edge_to_edge
+from fusion.alignment.geometry import edge_to_edge
+from fusion.alignment.transform import Transform
+from fusion.alignment.warp import Warp
 from fusion.io.float16 import cast_into
 from fusion.io.raster import Raster, strips
 from fusion.store.preparation import Preprocessing
@@ -12,25 +14,25 @@ MENDABLE = 0.05
 
 
 class Layer:
-    """A raster on its own grid or, given a homography, on another one at the treatment's scale."""
+    """A raster on its own grid or, given a transform, on another one at the treatment's scale."""
 
     def __init__(
         self,
         raster: Raster,
         treatment: Preprocessing,
-        homography: np.ndarray | None = None,
+        transform: Transform | None = None,
         grid: tuple[int, int] | None = None,
-        warp: WarpMaker = Warp,
+        device: str = "cpu",
     ) -> None:
         self.raster = raster
         self.shape = grid or raster.shape[:2]
-        self.scale = 1 if homography is None else treatment.scale
+        self.scale = 1 if transform is None else treatment.scale
         self._treatment = treatment
         self._warp = None
-        if homography is not None and not is_on_grid(
-            raster.shape, homography, self.shape, self.scale
+        if transform is not None and not is_on_grid(
+            raster.shape, transform, self.shape, self.scale
         ):
-            self._warp = warp(raster, homography, self.shape, self.scale)
+            self._warp = Warp(raster, transform, self.shape, self.scale, device)
 
     @property
     def is_warped(self) -> bool:
@@ -71,11 +73,11 @@ class Layer:
 
 
 def is_on_grid(
-    shape: tuple[int, ...], homography: np.ndarray, grid: tuple[int, int], scale: int
+    shape: tuple[int, ...], transform: Transform, grid: tuple[int, int], scale: int
 ) -> bool:
     """Whether a picture's own pixels are already the ones that warping would compute."""
-    fits = shape[:2] == (grid[0] * scale, grid[1] * scale)
-    return fits and np.allclose(homography, edge_to_edge(shape, grid), rtol=0, atol=1e-9)
+    fits = transform.is_planar and shape[:2] == (grid[0] * scale, grid[1] * scale)
+    return fits and np.allclose(transform.homography, edge_to_edge(shape, grid), rtol=0, atol=1e-9)
 
 
 def _encode(real: np.ndarray, kept: np.ndarray, divisor: float) -> np.ndarray | None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fusion.alignment.result import Alignment
+from fusion.alignment.saved import SavedDistortion
 from fusion.store.preparation import Matrix, Preparation, Record
 
 FORMAT = "pcb-fusion store"
@@ -16,6 +17,7 @@ class Placement(Record):
     ok: bool
     score: float
     reason: str
+    distortion: SavedDistortion | None = None
 
     @classmethod
     def of(cls, alignment: Alignment) -> "Placement":
@@ -24,11 +26,14 @@ class Placement(Record):
             ok=bool(alignment.ok),
             score=alignment.score,
             reason=alignment.reason,
+            distortion=alignment.saved_distortion,
         )
 
     @property
     def alignment(self) -> Alignment:
-        return Alignment(np.array(self.homography), self.ok, self.score, self.reason)
+        distortion = self.distortion.unpacked() if self.distortion else None
+        homography = np.array(self.homography)
+        return Alignment(homography, self.ok, self.score, self.reason, distortion=distortion)
 
 
 class BoardRecord(Record):

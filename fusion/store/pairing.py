@@ -10,6 +10,7 @@ from pydantic_core import from_json
 from fusion.alignment.geometry import centre, jacobian
 from fusion.alignment.manual import from_matrix
 from fusion.alignment.result import Alignment
+from fusion.alignment.saved import SavedDistortion
 from fusion.io.documents import validated
 from fusion.io.locations import Location, reading_errors
 from fusion.io.raster import Raster
@@ -28,6 +29,7 @@ class _Saved(BaseModel):
     homography: list[list[float]]
     ok: bool = True
     widths: tuple[int, int] | None = None
+    distortion: SavedDistortion | None = None
 
 
 def search(moving: Raster, frame: Raster, rig: object = None) -> Alignment:
@@ -56,7 +58,8 @@ def read_alignment(path: Location) -> Alignment:
         saved = validated(_Saved, from_json(read_text(path)), f"{path}, as an alignment.json")
     if not saved.ok:
         raise FusionError(f"{path} records an alignment that failed. Give one that succeeded.")
-    return replace(from_matrix(saved.homography), widths=saved.widths)
+    distortion = saved.distortion.unpacked() if saved.distortion else None
+    return replace(from_matrix(saved.homography), widths=saved.widths, distortion=distortion)
 
 
 def resolution_ratio(homography: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fusion.alignment.warp import warp_labels
+from fusion.alignment.labels import warp_labels
+from fusion.alignment.result import Alignment
+from fusion.alignment.transform import Transform
 from fusion.io.boxes import Boxes, boxes_of_mask
 from fusion.io.labels import background_of
 from fusion.store.container import Container
@@ -192,7 +194,8 @@ class Store:
         path = self._path(board, "boxes", source, "values")
         boxes = Boxes.from_rows(self._container.array(path) if record.boxes else [])
         if source != grid:
-            boxes = boxes.moved(self._between(board, source, grid)).clipped(record.shapes[grid])
+            transform = self._between(board, source, grid)
+            boxes = boxes.moved(transform.forward).clipped(record.shapes[grid])
         return boxes[boxes.areas > 0]
 
     def board_mask(self, board: str, grid: str | None = None) -> np.ndarray | None:
@@ -205,11 +208,15 @@ class Store:
         return self._moved(mask.view(np.uint8), board, source, grid, 0).view(bool)
 
     def homography(self, board: str, modality: str) -> np.ndarray:
-        """From a modality's pixel centres to the frame's."""
+        """The best planar part of `alignment`."""
+        return self.alignment(board, modality).homography
+
+    def alignment(self, board: str, modality: str) -> Alignment:
+        """The whole model from a modality's pixel centres to the frame's."""
         if self._grid(modality) == self.frame:
-            return np.eye(3)
+            return Alignment(np.eye(3), True, 1.0)
         self._require_aligned(self.record(board))
-        return np.array(self.record(board).placements[modality].homography)
+        return self.record(board).placements[modality].alignment
 
     @property
     def _container(self) -> Container:
@@ -239,8 +246,9 @@ class Store:
         source = drawn_on or self._nearest(self._grid(grid), grids)
         return label_set, _chosen("grid with labels", source, grids)
 
-    def _between(self, board: str, source: str, grid: str) -> np.ndarray:
-        return np.linalg.inv(self.homography(board, grid)) @ self.homography(board, source)
+    def _between(self, board: str, source: str, grid: str) -> Transform:
+        to_frame, from_grid = (self.alignment(board, name).transform for name in (source, grid))
+        return to_frame.then(from_grid.inverse)
 
     def _nearest(self, grid: str, grids: tuple[str, ...]) -> str:
         return next(name for name in (grid, self.frame, *grids) if name in grids)
@@ -248,8 +256,8 @@ class Store:
     def _moved(self, mask: np.ndarray, board: str, source: str, grid: str, fill: int) -> np.ndarray:
         if source == grid:
             return mask
-        homography = self._between(board, source, grid)
-        return warp_labels(mask, homography, self.record(board).shapes[grid], fill)
+        transform = self._between(board, source, grid)
+        return warp_labels(mask, transform, self.record(board).shapes[grid], fill)
 
     def _require_aligned(self, record: BoardRecord) -> None:
         if not record.aligned:

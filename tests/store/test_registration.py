@@ -112,7 +112,7 @@ def test_a_given_alignment_mends_a_failed_pair(source, tmp_path, guesses, way):
     store = Store(prepare(source, tmp_path / "x.h5").path)
     assert error(store.homography("board02", "rgb"), true) < 1e-3
     scene = open_scene(files(source, "board02") | {"rgb.alignment": saved}, store.preparation)
-    assert error(scene.homographies["rgb"], true) < 1e-3
+    assert error(scene.transforms["rgb"].homography, true) < 1e-3
     assert len(guesses) == len(list(tmp_path.glob("x.alignment/*.jpg"))) == 3
 
 

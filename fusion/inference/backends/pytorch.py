@@ -3,19 +3,17 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from threading import Barrier
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fusion.alignment.warp import Warp, WarpMaker
 from fusion.data.tensors import as_tensor, real_values
 from fusion.inference.backends.folding import folded
 from fusion.inference.backends.probing import measure_reach
 from fusion.inference.backends.splitting import Front, Rest, split
-from fusion.inference.device_warp import DeviceWarp
 from fusion.inference.engine import Engine, Reach
 from fusion.model.hardware import Hardware
 from fusion.model.network import Network
@@ -31,10 +29,7 @@ class WholeNetwork(Engine):
         self.modalities, self.stride, self.cell = network.modalities, network.stride, network.cell
         self.runs_elsewhere = hardware.device.type == "cuda"
         self._network, self._hardware, self._is_trained = network, hardware, is_trained
-
-    @property
-    def warp(self) -> WarpMaker:
-        return partial(DeviceWarp, device=self._hardware.device) if self.runs_elsewhere else Warp
+        self.device = str(hardware.device) if self.runs_elsewhere else "cpu"
 
     @cached_property
     def _parts(self) -> tuple[dict[str, Front], Rest]:

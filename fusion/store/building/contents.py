@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from fusion.alignment.transform import Transform
 from fusion.io.labels import read_board_mask, read_labels
 from fusion.store.building.alignment_page import Pair
 from fusion.store.building.journal import digest, digest_array
@@ -78,8 +79,8 @@ def _add_aligned(
 ) -> None:
     facts, treatment = found.captures[name], plan.treatments[name]
     grid, scale = found.captures[plan.dataset.frame].shape, treatment.scale
-    path, homography = group_path(index, "aligned", name), np.array(placement.homography)
-    if is_on_grid(facts.shape, homography, grid, scale) and (scale == 1 or facts.is_8_bit):
+    path, transform = group_path(index, "aligned", name), placement.alignment.transform
+    if is_on_grid(facts.shape, transform, grid, scale) and (scale == 1 or facts.is_8_bit):
         contents.links[path] = group_path(index, "native", name)
         return
 
@@ -87,8 +88,8 @@ def _add_aligned(
         "values": Slot((grid[0] * scale, grid[1] * scale, treatment.channels), treatment.dtype),
         "valid": Slot(grid, "bool"),
     }
-    key = digest(plan.key(found, name), placement.homography, grid, scale)
-    layer = partial(_layer, plan, found, name, homography, grid)
+    key = digest(plan.key(found, name), placement.distortion or placement.homography, grid, scale)
+    layer = partial(_layer, plan, found, name, transform, grid)
     contents.pieces.append(Piece(path, key, slots, layer))
 
 
@@ -96,10 +97,10 @@ def _layer(
     plan: Plan,
     found: Surveyed,
     name: str,
-    homography: np.ndarray | None = None,
+    transform: Transform | None = None,
     grid: tuple[int, int] | None = None,
 ) -> Layer:
-    return Layer(plan.raster(found, name), plan.treatments[name], homography, grid)
+    return Layer(plan.raster(found, name), plan.treatments[name], transform, grid)
 
 
 def make_manifest(plan: Plan, pairs: Sequence[Pair]) -> Manifest:

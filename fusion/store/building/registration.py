@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fusion.alignment.geometry import edge_to_edge
 from fusion.alignment.result import Alignment
-from fusion.alignment.warp import edge_to_edge
 from fusion.io.parallel import in_parallel
 from fusion.store.building.alignment_page import Pair, overlay_path, save_overlay
 from fusion.store.building.journal import Journal, digest

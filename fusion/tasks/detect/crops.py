@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fusion.alignment.transform import Transform
 from fusion.data.crops import Board, Crops, Sources
 from fusion.data.reduction import reductions_of
 from fusion.data.selection import Selection
@@ -71,7 +72,7 @@ class BoxCrops(Crops):
     def boxes_in(self, board: Board, matrix: np.ndarray) -> tuple[Boxes, int]:
         """All of a board's boxes in a crop's pixels, and the board's reduction."""
         boxes, reduction = self._drawn[id(board)]
-        return boxes.moved(np.linalg.inv(np.vstack([matrix, [0, 0, 1]]))), reduction
+        return boxes.moved(Transform.of(np.vstack([matrix, [0, 0, 1]])).backward), reduction
 
     def labels(self, board: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
         boxes, reduction = self.boxes_in(board, matrix)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion.alignment.warp import warp_labels
+from fusion.alignment.labels import warp_labels
 from fusion.io.envi import write_envi
 from fusion.io.labels import background_of
 from fusion.io.parallel import in_parallel
@@ -83,7 +83,7 @@ class Segmentation(Result):
     def labels_on(self, modality: str) -> np.ndarray:
         """The labels on a modality's own grid, with 255 beyond the frame."""
         scene = self._sample.scene
-        to_own = np.linalg.inv(scene.homographies[modality])
+        to_own = scene.transforms[modality].inverse
         return warp_labels(self.labels, to_own, scene.rasters[modality].shape, UNLABELLED)
 
     def overlay(self) -> np.ndarray:

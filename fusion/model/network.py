@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fusion.model.bodies import OutputLayer, build_body
+from fusion.model.bodies import Body, OutputLayer, build_body
 from fusion.recipe.schema import ModelConfig
 from registry import Modality
 from registry.blocks import Standardise
@@ -18,7 +18,7 @@ class Network(nn.Module):
 
     A modality that is left out is taken to be its training mean everywhere, which is also what
     modality dropout shows the network. Unless it `is_dense`, the logits stay at the decoder's
-    resolution, one for each square of `cell` pixels.
+    resolution, one for each square of `cell` pixels. A given `body` replaces that of `config`.
     """
 
     def __init__(
@@ -27,13 +27,14 @@ class Network(nn.Module):
         config: ModelConfig,
         output_layer: OutputLayer,
         is_dense: bool = True,
+        body: Body | None = None,
     ) -> None:
         super().__init__()
         self.modalities = {name: modalities[name] for name in config.encoders}
         self.standardisers = nn.ModuleList(
             Standardise(m.channels) for m in self.modalities.values()
         )
-        self.body = build_body(self.modalities, config, output_layer)
+        self.body = body or build_body(self.modalities, config, output_layer)
         self.cell = 1 if is_dense else self.body.cell
         for module in self.modules():
             if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
@@ -56,7 +57,7 @@ class Network(nn.Module):
         for name, crops in samples.items():
             self.standardiser(name).fit(crops)
         self.body.fit(
-            {name: [self._prepared(name, c) for c in crops] for name, crops in samples.items()}
+            {name: [self.prepared(name, c) for c in crops] for name, crops in samples.items()}
         )
         self.train(was_training)
 
@@ -68,7 +69,7 @@ class Network(nn.Module):
             values = (
                 inputs[name] if name in inputs else self.mean_input(name).expand(count, -1, *size)
             )
-            prepared[name] = _padded(self._prepared(name, values), size)
+            prepared[name] = _padded(self.prepared(name, values), size)
         return self.on_grid(self.body(prepared), inputs)
 
     def on_grid(self, logits: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
@@ -89,7 +90,8 @@ class Network(nn.Module):
         least = 2 * self.stride if self.training and count == 1 else 0
         return count, size, [max(side + -side % self.stride, least) for side in size]
 
-    def _prepared(self, name: str, values: Tensor) -> Tensor:
+    def prepared(self, name: str, values: Tensor) -> Tensor:
+        """One modality's real values as the body takes them."""
         values = values.contiguous(memory_format=torch.channels_last)
         if self.body.encoders.chain(name).raw:
             return values.float()

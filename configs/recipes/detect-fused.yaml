@@ -1,5 +1,6 @@
 # Components in the photo and the cube together: the network of `fused` with the head of `detect`.
-base: fused
+base: _two_streams.yaml
+fit: [inputs]
 task: detect
 data:
   reductions: [1, 2, 4]

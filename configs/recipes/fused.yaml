@@ -1,20 +1,3 @@
-# The photo and the cube together: the most accurate model at ten times the paper U-Net's speed.
-task: segment
-data:
-  scales: {rgb: 2}
-model:
-  encoders:
-    # The backbone works at the frame's resolution, and one convolution adds the finer detail.
-    rgb:
-      name: timm
-      backbone: resnet18.tv_in1k
-      pretrained: true
-      max_stride: 16
-      frozen_stride: 4
-      scale: 1
-      logarithm: true
-    hsi: [{name: pca, components: 64}, jitter, {name: spectral_1x1, width: 16}]
-  fusion: concat
-  decoder: unet
-  widths: [16, 16, 32, 48]
-train: {pretrained_rate: 0.1}
+# Every modality together, with the most accurate settings that we have for the store at hand.
+base: _two_streams.yaml
+fit: [inputs, encoders, sizes, augment, budget]

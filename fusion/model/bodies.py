@@ -7,8 +7,7 @@ from torch import Tensor, nn
 
 from fusion.model.chain import Chain, pretrained_override
 from fusion.model.neck import Neck, common_levels
-from fusion.recipe.binding import SAME_AS
-from fusion.recipe.schema import ModelConfig, Spec
+from fusion.recipe.schema import SAME_AS, ModelConfig, Spec
 from registry import FusionError, Level, Modality, supervise, unknown
 from registry.catalogue import DECODERS, FUSIONS, MODELS
 from registry.level_fusion import STAGES, build_head, stage_of

@@ -9,13 +9,17 @@ from omegaconf.errors import OmegaConfBaseException
 
 import configs
 from fusion.io.documents import parse_yaml, read_yaml, validated
-from fusion.recipe.schema import Recipe
+from fusion.recipe.schema import Fit, Recipe
 from registry import FusionError, unknown
 
 Overrides = Mapping[str, Any] | Sequence[str]
 """`["train.steps=50"]`, `{"train.steps": 50}` or `{"train": {"steps": 50}}`."""
 
+Settings = dict[str, Any]
+"""Changes to a recipe, by dotted key, in the order in which they apply."""
+
 MAX_BASES = 16
+BY_MODALITY = ("model.encoders", "data.scales", "data.bands")
 
 
 def built_in(kind: str) -> dict[str, Path]:
@@ -67,8 +71,14 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
 
 def changed(recipe: Recipe, overrides: Overrides, source: str) -> Recipe:
     """Sections merge key by key. Naming another plug-in drops the old one's options."""
-    config = OmegaConf.create(recipe.model_dump(mode="json"))
-    for key, value in leaves(parse_overrides(overrides)):
+    changes = list(leaves(parse_overrides(overrides)))
+    fit = _remembering(recipe.fit, changes, source)
+    config = OmegaConf.create(recipe.model_dump(mode="json", exclude={"fit"}))
+    for key, value in changes:
+        # The rules may yet give a modality of the store the encoder that such an option is for.
+        is_early = is_option(key) and modality_in(key) not in config.model.encoders
+        if key.partition(".")[0] == "fit" or (is_early and "inputs" in fit.rules):
+            continue
         parent, _, last = key.rpartition(".")
         try:
             current = OmegaConf.select(config, parent) if parent else None
@@ -82,7 +92,31 @@ def changed(recipe: Recipe, overrides: Overrides, source: str) -> Recipe:
                 f"{source}: cannot set {key} ({str(error).splitlines()[0]}). "
                 "An item of a list goes by its position, as in train.loss.0.weights."
             ) from None
-    return validated(Recipe, OmegaConf.to_container(config), source)
+    return validated(Recipe, OmegaConf.to_container(config), source).model_copy(update={"fit": fit})
+
+
+def modality_in(key: str) -> str | None:
+    """The modality that a dotted key is about."""
+    parts = key.split(".")
+    return parts[2] if len(parts) > 2 and ".".join(parts[:2]) in BY_MODALITY else None
+
+
+def is_option(key: str) -> bool:
+    """Whether a dotted key sets an option of an encoder, and does not name one."""
+    parts = key.split(".")
+    return parts[:2] == ["model", "encoders"] and parts[3:] not in ([], ["name"])
+
+
+def _remembering(fit: Fit, changes: Sequence[tuple[str, Any]], source: str) -> Fit:
+    """While rules are on, keep each change, so that it can be made again after them."""
+    given = dict(changes)
+    rules = given.get("fit", given.get("fit.rules", fit.rules))
+    kept = list(fit.settings)
+    for key, value in changes:
+        if key.partition(".")[0] != "fit":
+            kept = [old for old in kept if not f"{old[0]}.".startswith(f"{key}.")]
+            kept.append((key, value))
+    return validated(Fit, {"rules": rules, "settings": kept if rules else ()}, f"{source}: fit")
 
 
 def leaves(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -17,6 +17,9 @@ from pydantic import (
 
 USUAL_TILE = 768
 
+SAME_AS = "same_as"
+"""The name that stands for another modality's encoder, weights and all."""
+
 
 class Section(BaseModel):
     model_config = ConfigDict(
@@ -174,12 +177,23 @@ class PredictConfig(Section):
         return self
 
 
+class Fit(Section):
+    """The rules that are yet to be applied, and the changes made since, which outrank them."""
+
+    rules: Annotated[
+        tuple[Literal["inputs", "encoders", "sizes", "augment", "budget"], ...],
+        BeforeValidator(_listed),
+    ] = ()
+    settings: tuple[tuple[str, Any], ...] = ()
+
+
 class Recipe(Section):
     task: Literal["segment", "detect", "anomaly", "classify", "one_class"] = "segment"
     classes: Annotated[
         tuple[Annotated[str, BeforeValidator(str)], ...], BeforeValidator(_listed)
     ] = ()
     seed: int = Field(default=0, ge=0, lt=2**31)
+    fit: Fit = Fit()
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()

@@ -8,11 +8,12 @@ from fusion.data.selection import Selection
 from fusion.io.console import note
 from fusion.recipe.binding import bind
 from fusion.recipe.loading import changed
+from fusion.recipe.modalities import is_cube, restricted
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
-from fusion.study.modalities import is_cube, restricted
 from fusion.study.variants import Variant
 from fusion.tasks.catalogue import task_for
+from fusion.training.fitting import fit_to_store
 from registry import FusionError
 
 TRIAL_FACTORS = (1, 2, 4)
@@ -24,12 +25,13 @@ def with_controls(variants: list[Variant], store: Store) -> list[Variant]:
     if len(fused.recipe.model.encoders) < 2:
         raise FusionError("The controls are for a fused variant, and this study has none.")
 
+    model, _ = fit_to_store(fused.recipe, store)
     controls = []
-    if (recipe := _in_true_colour(fused.recipe, store)) is not None:
+    if (recipe := _in_true_colour(model, store)) is not None:
         controls.append(Variant(f"{fused.name}-true_colour", recipe))
-    size = parameters_of(fused.recipe, store)
+    size = parameters_of(model, store)
     for name in fused.recipe.model.encoders:
-        alone = restricted(fused.recipe, [name])
+        alone = restricted(model, [name])
         controls.append(Variant(f"{name}-large", _of_size(alone, size, store)))
 
     for name in {control.name for control in controls} & {variant.name for variant in variants}:

@@ -7,10 +7,11 @@ from functools import reduce
 from itertools import product
 from typing import Any
 
+from fusion.recipe.loading import Settings, modality_in
+from fusion.recipe.modalities import is_cube, meant_by
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
-from fusion.study.loading import Settings, dotted
-from fusion.study.modalities import is_cube, meant_by, modality_in
+from fusion.study.loading import dotted
 from fusion.study.schema import MAX_RUNS, Need, Study
 from registry import FusionError, unknown
 from registry.catalogue import DECODERS, ENCODERS, FUSIONS, LOSSES, MODELS, Catalogue

@@ -7,12 +7,12 @@ from itertools import product
 from pathlib import Path
 
 from fusion.recipe.loading import changed
+from fusion.recipe.modalities import restricted
 from fusion.recipe.schema import Recipe
 from fusion.reporting.manifest import RUNS, Entry, failure_file, finished_run
 from fusion.reporting.probes import read_probes
 from fusion.store.reader import Store
 from fusion.study.folders import RunFolders
-from fusion.study.modalities import restricted
 from fusion.study.schema import Study
 from fusion.study.variants import Variant, about
 from fusion.training.plan import Plan, plan_run

@@ -5,13 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from fusion.io.documents import read_yaml, validated
-from fusion.recipe.loading import Overrides, leaves, locate, parse_overrides
+from fusion.recipe.loading import Overrides, Settings, leaves, locate, parse_overrides
 from fusion.recipe.schema import Recipe
 from fusion.study.schema import Study
 from registry import FusionError, unknown
-
-Settings = dict[str, Any]
-"""Changes to a recipe, by dotted key, in the order in which they apply."""
 
 RECIPE_KEYS = Recipe.model_fields.keys() - {"seed"}
 

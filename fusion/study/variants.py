@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 
 from fusion.io.console import note
 from fusion.recipe.binding import plugins_of
-from fusion.recipe.loading import changed, load_recipe
+from fusion.recipe.loading import Settings, changed, load_recipe, modality_in
+from fusion.recipe.modalities import is_cube, meant_by, renamed, restricted, with_store_names
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.study.grid import Cell, cells_of
-from fusion.study.loading import Settings
-from fusion.study.modalities import fitted, is_cube, meant_by, modality_in, renamed, restricted
 from fusion.study.schema import Study
 from registry import FusionError, unknown
 
@@ -45,7 +44,7 @@ def variants_of(study: Study, layers: Sequence[Settings], store: Store) -> list[
     names = {config.base or study.base for config in study.variants.values()}
     if study.plugins or not names:
         names.add(study.base)
-    bases = {name: fitted(load_recipe(name), store) for name in names}
+    bases = {name: with_store_names(load_recipe(name), store, every=True) for name in names}
     for settings in shared:
         bases = _with_shared(bases, settings)
 

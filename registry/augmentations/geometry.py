@@ -9,12 +9,19 @@ from registry import Geometric, Modality, register_augmentation
 
 @register_augmentation("flip")
 class Flip(Geometric):
-    """Mirror each axis and, with `transpose`, swap them. No value changes."""
+    """Mirror each axis and, with `transpose`, swap them. No value changes.
 
-    def __init__(self, modalities: Mapping[str, Modality], transpose: bool = True) -> None:
-        self.transpose = transpose
+    With `upright`, only left and right are mirrored, for scenes that have a top and a bottom.
+    """
+
+    def __init__(
+        self, modalities: Mapping[str, Modality], transpose: bool = True, upright: bool = False
+    ) -> None:
+        self.transpose, self.upright = transpose, upright
 
     def matrix(self, random: np.random.Generator) -> np.ndarray:
+        if self.upright:
+            return np.diag([random.choice([-1.0, 1.0]), 1.0, 1.0])
         mirror = np.diag([*random.choice([-1.0, 1.0], 2), 1.0])
         return mirror[[1, 0, 2]] if self.transpose and random.random() < 0.5 else mirror
 

@@ -1,0 +1,41 @@
+"""What the rules that fit a recipe know of a store, and what they answer with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fusion.store.reader import StoredModality
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Measurements of the training samples. They are the same whichever inputs a recipe takes.
+
+    Attributes:
+        modalities: Every modality of the store.
+        samples: How many samples train.
+        side: The shorter side of a usual sample, in frame pixels.
+        pixels: The frame pixels of all of them.
+        class_pixels: The labelled pixels of each class that occurs.
+        object_size: How many frame pixels a usual labelled object is across, if that is known.
+        is_upright: Whether the samples have a top and a bottom, as views of a street do.
+    """
+
+    modalities: Mapping[str, StoredModality]
+    samples: int
+    side: int
+    pixels: int
+    class_pixels: tuple[int, ...]
+    object_size: float | None
+    is_upright: bool
+
+    @property
+    def labelled(self) -> int:
+        return sum(self.class_pixels)
+
+
+class Choice(NamedTuple):
+    """Values by dotted key, and the fact that they follow from."""
+
+    settings: dict[str, Any]
+    reason: str

@@ -1,0 +1,67 @@
+"""Apply a recipe's rules to a store's facts, under whatever the user has set."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+from fusion.io.console import note
+from fusion.recipe.facts import Choice, Facts
+from fusion.recipe.loading import changed
+from fusion.recipe.rules import RULES
+from fusion.recipe.schema import Fit, Recipe
+
+
+def fitted(
+    recipe: Recipe, facts: Facts, scaled_steps: Callable[[float], int], first: Sequence[Choice] = ()
+) -> tuple[Recipe, list[Choice]]:
+    """The recipe with no rule left to apply, and those of the rules' choices that stand.
+
+    Args:
+        recipe: A recipe under the store's own names.
+        facts: Measurements of the training samples.
+        scaled_steps: From the rules' number of steps to that for this effort and device.
+        first: Choices that outrank the rules, such as the model of a run to start from.
+    """
+    inputs = list(recipe.model.encoders)
+    choices = [choice for rule in recipe.fit.rules for choice in RULES[rule](facts, inputs)]
+    choices = [*(_without(choice, _keys(first)) for choice in choices), *first]
+    settings = {key: value for choice in choices for key, value in choice.settings.items()}
+    if "train.steps" in settings:
+        settings["train.steps"] = scaled_steps(settings["train.steps"])
+
+    own = dict(recipe.fit.settings)
+    result = changed(recipe.model_copy(update={"fit": Fit()}), settings, "The rules")
+    result = changed(result, own, "Overrides")
+    standing = [_without(choice, list(own)) for choice in choices]
+    return result, [
+        Choice({key: settings[key] for key in choice.settings}, choice.reason)
+        for choice in standing
+        if choice.settings
+    ]
+
+
+def report_choices(choices: Iterable[Choice]) -> None:
+    """Print each setting once, as the override that would give it, with its reason."""
+    lines = {
+        f"  {key}={_flow(value)}": reason
+        for settings, reason in choices
+        for key, value in settings.items()
+    }
+    if lines:
+        note("Fitted to the store. Any of these can be overridden:")
+    for reason, alike in groupby(lines, lines.get):
+        note("\n".join([f"- Since {reason}:", *alike]))
+
+
+def _keys(choices: Sequence[Choice]) -> list[str]:
+    return [key for choice in choices for key in choice.settings]
+
+
+def _without(choice: Choice, keys: Sequence[str]) -> Choice:
+    kept = {key: value for key, value in choice.settings.items() if key not in keys}
+    return Choice(kept, choice.reason)
+
+
+def _flow(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).replace('"', "")

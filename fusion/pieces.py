@@ -18,7 +18,8 @@ from fusion.model.network import Network
 from fusion.recipe.loading import load_recipe
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store, open_store
-from fusion.tasks.confusion import SegmentScores, segment_scores
+from fusion.tasks.confusion import ConfusionMetric
+from fusion.tasks.segment.scores import SegmentScores
 from fusion.training.parts import augmentations_of, fitted_parts
 from fusion.training.plan import Plan, plan_run
 from registry import UNLABELLED, FusionError
@@ -84,8 +85,10 @@ class Scorer(MulticlassConfusionMatrix):
         super().__init__(len(classes), ignore_index=UNLABELLED, validate_args=False)
         self.classes = tuple(classes)
 
-    def scores(self) -> SegmentScores:
-        return segment_scores({"all": self.compute().cpu().numpy()}, self.classes)
+    def scores(self) -> Any:
+        """The `SegmentScores` of all updates so far."""
+        metric = ConfusionMetric(self.classes, SegmentScores, "pixels")
+        return metric.score({"all": self.compute().tolist()})
 
 
 def build_model(recipe: str | Path | Recipe, data: str | Path | Store) -> Network:

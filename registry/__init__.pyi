@@ -6,6 +6,7 @@ from .catalogue import register_encoder as register_encoder
 from .catalogue import register_feature as register_feature
 from .catalogue import register_fusion as register_fusion
 from .catalogue import register_loss as register_loss
+from .catalogue import register_metric as register_metric
 from .catalogue import register_model as register_model
 from .contract import UNLABELLED as UNLABELLED
 from .contract import Level as Level

@@ -98,10 +98,11 @@ DECODERS = Catalogue("decoder", "registry.decoders")
 MODELS = Catalogue("model", "registry.models")
 LOSSES = Catalogue("loss", "registry.losses")
 AUGMENTATIONS = Catalogue("augmentation", "registry.augmentations")
+METRICS = Catalogue("metric", "registry.metrics")
 FEATURES = Catalogue("feature", "registry.features")
 CATALOGUES = {
     catalogue.kind: catalogue
-    for catalogue in (ENCODERS, FUSIONS, DECODERS, MODELS, LOSSES, AUGMENTATIONS, FEATURES)
+    for catalogue in (ENCODERS, FUSIONS, DECODERS, MODELS, LOSSES, AUGMENTATIONS, METRICS, FEATURES)
 }
 
 register_encoder = ENCODERS.register
@@ -110,4 +111,5 @@ register_decoder = DECODERS.register
 register_model = MODELS.register
 register_loss = LOSSES.register
 register_augmentation = AUGMENTATIONS.register
+register_metric = METRICS.register
 register_feature = FEATURES.register

@@ -26,6 +26,7 @@ from fusion.data.tensors import as_tensor
 from fusion.io.boxes import Boxes
 from fusion.model.hardware import choose_hardware
 from fusion.tasks.detect.crops import BoxCrops
+from fusion.tasks.metrics import SampleMetrics
 from fusion.training.parts import augmentations_of
 from fusion.training.plan import plan_run
 
@@ -127,7 +128,10 @@ def main():
     boards, start = selection.boards(arguments.split), time.perf_counter()
     found = {board: boxes_of(model.eval(), selection.view(board)) for board in boards}
     seconds = (time.perf_counter() - start) / len(boards)
-    scores = task.score({b: task.compare(found[b], task.truth(selection, b)) for b in boards})
+    metrics = SampleMetrics(task)
+    for board in boards:
+        metrics.update(board, found[board], task.truth(selection, board))
+    scores = metrics.compute()
     print(f"mAP50 {scores.map50:.3f}, mAP50:95 {scores.map:.3f}, {seconds:.2f} s a board")
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from fusion.reporting.statistics import estimate
-from fusion.tasks.confusion import mean_iou
+from fusion.tasks.confusion import class_scores
 
 CLASS_SHARES = np.array([0.85, 0.11, 0.02, 0.02])
 CLASS_PRESENCE = np.array([1.0, 0.95, 0.6, 0.4])
@@ -36,6 +36,10 @@ LUCKS = (
     Luck("mostly boards", seed=0.02, board=0.6),
     Luck("both", seed=0.09, board=0.2),
 )
+
+
+def mean_iou(confusion):
+    return np.nanmean(class_scores(confusion)["iou"], -1)
 
 
 def draw_study(random, luck, boards, seeds, shifts):

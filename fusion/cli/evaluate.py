@@ -18,7 +18,7 @@ def evaluate(
         return
 
     task = fusion.open_run(run).record.task
-    columns = task.class_figures(scores)
+    columns = scores.class_figures()
     width = max(map(len, [*task.classes, "class"]))
     typer.echo(f"{'class':<{width}}" + "".join(f"{column:>11}" for column in columns))
     for name in task.classes:
@@ -26,11 +26,11 @@ def evaluate(
         undefined = f"  not in {split}: undefined, and left out of the mean"
         typer.echo(f"{name:<{width}}{''.join(cells) or undefined}")
     typer.echo(
-        f"{task.in_brief(scores)} on {len(scores.per_board)} "
+        f"{scores.in_brief()} on {len(scores.per_board)} "
         f"{'simulated ' * scores.simulated}{split} boards, "
         f"against the labels drawn on {scores.labels_drawn_on}"
     )
     for grid, other in scores.other_labels.items():
-        typer.echo(f"{task.in_brief(other)} against the labels drawn on {grid}")
+        typer.echo(f"{other.in_brief()} against the labels drawn on {grid}")
     if scores.caveat:
         typer.echo(scores.caveat)

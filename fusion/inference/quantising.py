@@ -16,6 +16,7 @@ from fusion.inference.engine import Engine
 from fusion.inference.tiling import spans
 from fusion.runs.record import Record
 from fusion.store.reader import Store
+from fusion.tasks.metrics import SampleMetrics
 from registry import FusionError
 
 CALIBRATION_TILE = 256
@@ -73,8 +74,8 @@ def quantised(rest: onnx.ModelProto, engine: Engine, selection: Selection) -> on
 
 
 def validation_score(engine: Engine, record: Record, selection: Selection) -> float:
-    task, per_board = record.task, {}
-    for board in selection.boards("val"):
-        found = task.decide(engine.strips(selection.view(board), record.recipe.predict))
-        per_board[board] = task.compare(found, task.truth(selection, board))
-    return getattr(task.score(per_board), task.headline)
+    task, metrics = record.task, SampleMetrics(record.task)
+    for sample in selection.boards("val"):
+        found = task.decide(engine.strips(selection.view(sample), record.recipe.predict))
+        metrics.update(sample, found, task.truth(selection, sample))
+    return getattr(metrics.compute(), task.headline)

@@ -6,7 +6,16 @@ from fusion.recipe.modalities import not_in_store, with_store_names
 from fusion.recipe.schema import SAME_AS, Recipe, Spec
 from fusion.store.reader import Store
 from registry import FusionError, unknown
-from registry.catalogue import AUGMENTATIONS, DECODERS, ENCODERS, FEATURES, FUSIONS, LOSSES, MODELS
+from registry.catalogue import (
+    AUGMENTATIONS,
+    DECODERS,
+    ENCODERS,
+    FEATURES,
+    FUSIONS,
+    LOSSES,
+    METRICS,
+    MODELS,
+)
 from registry.plugin import Plugin
 
 
@@ -43,6 +52,7 @@ def bind(recipe: Recipe, store: Store) -> Recipe:
 def plugins_of(recipe: Recipe) -> Iterator[tuple[Plugin, Spec]]:
     """Every plug-in that training this recipe calls."""
     model = recipe.model
+    yield from ((METRICS[spec.name], spec) for spec in recipe.train.metrics)
     if model.classical:
         yield from ((FEATURES[s.name], s) for families in model.encoders.values() for s in families)
         return

@@ -151,6 +151,8 @@ class TrainConfig(Section):
     ema: Annotated[float, Field(gt=0, lt=1)] | Span | None = None
     keep: Literal["best", "last"] = "best"
     validate_every: PositiveInt | None = None
+    metrics: Specs = ()
+    monitor: str | None = None
     patience: PositiveInt | None = None
     freeze: Names = ()
     warm_start: Names = ()

@@ -52,19 +52,22 @@ def _compare(
     first: VariantResult, second: VariantResult, results: Results, grid: str | None, count: int
 ) -> Comparison:
     ours, theirs = (v.against_labels(grid) if grid else v.by_seed for v in (first, second))
-    boards, score = list(first.board_scores), results.task.resampled
+    boards = list(first.board_scores)
 
     def differences(counts: np.ndarray) -> np.ndarray:
         return np.array(
             [
-                score(ours[seed], boards, counts) - score(theirs[seed], boards, counts)
+                first.resampled(ours[seed], boards, counts)
+                - second.resampled(theirs[seed], boards, counts)
                 for seed in ours
                 if seed in theirs
             ]
         )
 
+    is_share = results.task.headline in results.task.scores_type.overall
+    limit = 1 if is_share else np.inf
     groups = [results.manifest.groups[board] for board in boards]
-    found = estimate(differences, groups, count)
+    found = estimate(differences, groups, count, results.higher_is_better, limit)
     return Comparison(
         variant=first.name, baseline=second.name, boards=len(set(groups)), **vars(found)
     )

@@ -126,7 +126,7 @@ def _probe_plots(probes: Probes, number: int) -> Iterator[Plot]:
 
 def _shares(variant: VariantResult) -> list[list[float]] | None:
     """The confusion matrix of all seeds, each row as shares of its true class."""
-    matrices = [variant.task.confusion(scores) for scores in variant.by_seed.values()]
+    matrices = [scores.confusion for scores in variant.by_seed.values()]
     if matrices[0] is None:
         return None
     counts = np.sum(np.array(matrices), axis=0)

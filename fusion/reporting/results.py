@@ -6,10 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from fusion.recipe.loading import changed
 from fusion.reporting.manifest import Entry, Manifest, finished_run, read_manifest
 from fusion.runs.record import Evaluation, Run
 from fusion.tasks.catalogue import TASKS
-from fusion.tasks.task import Scores, Task
+from fusion.tasks.metrics import SampleMetrics
+from fusion.tasks.scores import Scores
+from fusion.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,16 @@ class VariantResult:
     def board_scores(self) -> dict[str, float]:
         """With the first seed. A board without labels has none, and is no evidence either."""
         scores, once = next(iter(self.by_seed.values())), np.ones((1, 1))
-        found = {b: float(self.task.resampled(scores, [b], once)[0]) for b in self.boards}
+        found = {b: float(self.resampled(scores, [b], once)[0]) for b in self.boards}
         return {board: score for board, score in found.items() if np.isfinite(score)}
+
+    @cached_property
+    def metrics(self) -> SampleMetrics:
+        return SampleMetrics(self.runs[0].run.record.task)
+
+    def resampled(self, scores: Scores, samples: list[str], counts: np.ndarray) -> np.ndarray:
+        """The study's score for each row of `counts`, which says how often each sample counts."""
+        return self.metrics.resampled(scores, self.task.headline, samples, counts)
 
     def against_labels(self, grid: str | None) -> dict[int, Scores]:
         """For each seed, the test scores pooled over its folds."""
@@ -70,7 +81,7 @@ class VariantResult:
         for run in self.runs:
             scores = run.test.other_labels[grid] if grid else run.test
             parts.setdefault(run.entry.seed, []).append(scores)
-        return {seed: self.task.pooled(own) for seed, own in parts.items()}
+        return {seed: self.metrics.pooled(own) for seed, own in parts.items()}
 
 
 @dataclass(frozen=True)
@@ -82,10 +93,13 @@ class Results:
     unfinished: list[Entry]
     variants: dict[str, VariantResult]
 
+    @cached_property
+    def higher_is_better(self) -> bool:
+        return SampleMetrics(self.task).higher_is_better(self.task.headline)
+
 
 def read_results(folder: Path) -> Results:
     manifest = read_manifest(folder)
-    task = TASKS[manifest.task](manifest.classes)
     runs, unfinished = [], []
     for entry in manifest.entries:
         if (run := finished_run(folder, entry)) and (test := run.scores("test")):
@@ -93,6 +107,7 @@ def read_results(folder: Path) -> Results:
         else:
             unfinished.append(entry)
 
+    task = _deciding_task(manifest, runs)
     incomplete = {(entry.variant, entry.seed) for entry in unfinished}
     whole: dict[str, list[RunResult]] = {name: [] for name in manifest.baselines}
     for result in runs:
@@ -100,3 +115,14 @@ def read_results(folder: Path) -> Results:
             whole[result.entry.variant].append(result)
     variants = {name: VariantResult(name, own, task) for name, own in whole.items() if own}
     return Results(folder, manifest, task, runs, unfinished, variants)
+
+
+def _deciding_task(manifest: Manifest, runs: list[RunResult]) -> Task:
+    """The score that all runs monitor decides the study. If they differ, the task's own does."""
+    if not runs:
+        return TASKS[manifest.task](manifest.classes)
+    record = runs[0].run.record
+    if len({result.run.recipe.train.monitor for result in runs}) > 1:
+        recipe = changed(record.recipe, {"train.monitor": None}, "The study")
+        record = record.model_copy(update={"recipe": recipe})
+    return record.task

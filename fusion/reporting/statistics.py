@@ -29,12 +29,19 @@ class Estimate:
     limited_by: Literal["seeds", "boards"] | None = None
 
 
-def estimate(differences: Differences, groups: Sequence[str], comparisons: int = 1) -> Estimate:
+def estimate(
+    differences: Differences,
+    groups: Sequence[str],
+    comparisons: int = 1,
+    higher_is_better: bool = True,
+    limit: float = 1,
+) -> Estimate:
     """The mean paired difference. `groups` has, for each test board, the physical board it shows.
 
     A jackknife resamples both, leaving out each board and each seed in turn. Each share of the
     variance gets the t quantile of its own sample size. A percentile bootstrap has no such
     allowance, and is wrong too often with three seeds or when a few large boards decide the score.
+    `limit` is the largest difference that there can be.
     """
     names, group_of = np.unique(groups, return_inverse=True)
     by_seed = differences(np.ones((1, len(groups))))[:, 0]
@@ -47,10 +54,11 @@ def estimate(differences: Differences, groups: Sequence[str], comparisons: int =
     quantiles = stdtrit([freedom, seeds - 1], 1 - ERROR_RATE / comparisons / 2)
     shares = quantiles**2 * [from_boards, from_seeds]
     reach = float(np.sqrt(shares.sum()))
+    gain = mean if higher_is_better else -mean
     verdict: Verdict = (
-        "better" if mean > reach else "worse" if mean < -reach else "not distinguishable"
+        "better" if gain > reach else "worse" if gain < -reach else "not distinguishable"
     )
-    interval = max(mean - reach, -1), min(mean + reach, 1)  # Scores lie between 0 and 1.
+    interval = max(mean - reach, -limit), min(mean + reach, limit)
     return Estimate(
         mean, by_seed.tolist(), interval, verdict, None, "seeds" if shares.argmax() else "boards"
     )

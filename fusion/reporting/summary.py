@@ -1,5 +1,6 @@
 """summary.json: the verdicts, and every variant's scores over seeds."""
 
+import math
 import statistics
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -49,6 +50,7 @@ class Summary(BaseModel):
     question: str
     answer: str
     metric: str
+    higher_is_better: bool = True
     confidence: float = 1 - ERROR_RATE
     comparisons: list[Comparison]
     other_labels: dict[str, list[Comparison]]
@@ -74,6 +76,7 @@ def summarise(results: Results, speeds: Mapping[str, float]) -> Summary:
         question=wording.question(comparisons),
         answer=wording.answer(comparisons),
         metric=results.task.headline,
+        higher_is_better=results.higher_is_better,
         comparisons=comparisons,
         other_labels=other_labels,
         variants=variants,
@@ -90,8 +93,9 @@ def summarise(results: Results, speeds: Mapping[str, float]) -> Summary:
 def ranked(results: Results) -> list[str]:
     """Best first on validation. Test scores choose nothing."""
     scores = {name: _validation(variant) for name, variant in results.variants.items()}
-    means = {name: own.mean if own else 0 for name, own in scores.items()}
-    return sorted(means, key=lambda name: -means[name])
+    sign = -1 if results.higher_is_better else 1
+    places = {name: sign * own.mean if own else math.inf for name, own in scores.items()}
+    return sorted(places, key=places.__getitem__)
 
 
 def spread(values: Iterable[float | None]) -> Spread | None:
@@ -105,20 +109,21 @@ def spread(values: Iterable[float | None]) -> Spread | None:
 def _validation(variant: VariantResult) -> Spread | None:
     by_seed: dict[int, list[float]] = {}
     for run in variant.runs:
-        if run.val:
-            by_seed.setdefault(run.entry.seed, []).append(getattr(run.val, variant.task.headline))
+        score = getattr(run.val, variant.task.headline, None)
+        if score is not None:
+            by_seed.setdefault(run.entry.seed, []).append(score)
     return spread(map(statistics.fmean, by_seed.values()))
 
 
 def _variant(variant: VariantResult, speed: float | None) -> VariantSummary:
     task, runs, scores = variant.task, variant.runs, variant.by_seed.values()
-    overall, by_class = [*map(task.figures, scores)], [*map(task.class_figures, scores)]
+    overall, by_class = [own.figures() for own in scores], [own.class_figures() for own in scores]
     return VariantSummary(
         name=variant.name,
         seeds=list(variant.by_seed),
         boards=len(variant.boards),
         val=_validation(variant),
-        test={key: spread(own[key] for own in overall) for key in overall[0]},
+        test={key: spread(own[key] for own in overall) for key in (task.headline, *overall[0])},
         per_class={
             metric: {name: spread(own[metric][name] for own in by_class) for name in names}
             for metric, names in by_class[0].items()
@@ -159,7 +164,7 @@ def _notes(results: Results) -> Iterator[str]:
 
 
 def _absent_classes(variant: VariantResult) -> list[str]:
-    first, *_ = variant.task.class_figures(next(iter(variant.by_seed.values()))).values()
+    first = next(iter(next(iter(variant.by_seed.values())).class_figures().values()), {})
     return [name for name, value in first.items() if value is None]
 
 

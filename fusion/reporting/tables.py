@@ -22,11 +22,11 @@ def run_table(results: Results) -> Table:
         entry, outcome = result.entry, result.run.outcome
         record: dict[str, Cell] = {"variant": entry.variant, "seed": entry.seed}
         record |= {} if entry.fold is None else {"fold": entry.fold}
-        record |= task.figures(result.test)
+        record |= result.test.figures()
         record[f"val_{task.headline}"] = getattr(result.val, task.headline, None)
         for grid, scores in result.test.other_labels.items():
             record[f"{task.headline}_labels_{grid}"] = getattr(scores, task.headline)
-        for metric, by_class in task.class_figures(result.test).items():
+        for metric, by_class in result.test.class_figures().items():
             record |= {f"{metric}_{name}": value for name, value in by_class.items()}
         record |= {"steps": result.steps, "parameters": outcome.parameters}
         records.append(record | {"seconds": outcome.seconds, "run": f"{RUNS}/{entry.run}"})

@@ -13,7 +13,8 @@ from fusion.io.documents import read_versioned
 from fusion.recipe.schema import Recipe
 from fusion.store.preparation import Preparation
 from fusion.tasks.catalogue import TASKS
-from fusion.tasks.task import Scores, Task
+from fusion.tasks.scores import Scores
+from fusion.tasks.task import Task
 from registry import FusionError, Modality
 
 FORMAT_VERSION = 2

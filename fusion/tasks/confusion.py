@@ -1,131 +1,110 @@
 """Scores of a confusion matrix whose rows are the truth. Leading axes are separate matrices."""
 
 import math
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
+import torch
+from torch import Tensor
+from torchmetrics.functional.classification import multiclass_confusion_matrix
 
-from fusion.tasks.task import Scores
-from registry import FusionError
-
-
-class ClassScores(BaseModel):
-    """All are null for a class that the truth does not hold."""
-
-    iou: float | None
-    precision: float | None
-    recall: float | None
-    f1: float | None
-    pixels: int
+from fusion.io.boxes import Boxes
+from fusion.tasks.metrics import SampleMetric
+from fusion.tasks.scores import ConfusionScores
+from registry import UNLABELLED, FusionError
 
 
-class SegmentScores(Scores):
-    miou: float
-    macro_f1: float
-    accuracy: float
-    kappa: float | None
-    per_class: dict[str, ClassScores]
-    undefined_classes: list[str]
-    confusion: list[list[int]]
-    per_board: dict[str, list[list[int]]]
+class ConfusionMetric(SampleMetric):
+    """Scores class numbers, of pixels or of boxes, from one matrix for all samples.
+
+    Args:
+        classes: The names of the classes.
+        scores_type: What is reported.
+        items: What the matrix counts, in the plural.
+    """
+
+    def __init__(
+        self, classes: Sequence[str], scores_type: type[ConfusionScores], items: str
+    ) -> None:
+        super().__init__()
+        self.classes, self.scores_type, self.items = classes, scores_type, items
+
+    def tensors(self, predicted: Any, truth: Any) -> tuple[Tensor, Tensor] | None:
+        if isinstance(truth, Boxes):
+            predicted, truth = predicted.labels, truth.labels
+        counted = (truth != UNLABELLED) & (predicted != UNLABELLED)
+        if not counted.any():
+            return None
+        return torch.from_numpy(predicted[counted]).long(), torch.from_numpy(truth[counted]).long()
+
+    def summarise(self, predicted: Any, truth: Any) -> Any:
+        return self.matrix(self.tensors(predicted, truth))
+
+    def matrix(self, pair: tuple[Tensor, Tensor] | None) -> list[list[int]]:
+        """The counts of predicted and true class numbers."""
+        count = len(self.classes)
+        if pair is None:
+            return [[0] * count] * count
+        return multiclass_confusion_matrix(*pair, count, validate_args=False).tolist()
+
+    def score(self, summaries: Mapping[str, Any]) -> ConfusionScores:
+        confusion = np.sum([*summaries.values()], axis=0)
+        if not confusion.any():
+            raise FusionError(f"{', '.join(summaries)}: no labelled {self.items} to score.")
+        columns, totals = class_scores(confusion), confusion.sum(1).tolist()
+        per_class = {
+            name: {key: _or_none(own[index]) for key, own in columns.items()}
+            | {self.items: totals[index]}
+            for index, name in enumerate(self.classes)
+        }
+        overall = overall_scores(confusion)
+        return self.scores_type.model_validate(
+            {name: _or_none(overall[name]) for name in self.scores_type.overall}
+            | {
+                "per_class": per_class,
+                "undefined_classes": [
+                    name for name in per_class if not per_class[name][self.items]
+                ],
+                "confusion": confusion.tolist(),
+                "per_board": summaries,
+            }
+        )
+
+    def resampled(self, name: str, summaries: Sequence[Any], counts: np.ndarray) -> np.ndarray:
+        return overall_scores(np.tensordot(counts, np.array(summaries, float), 1))[name]
 
 
-class PartScores(BaseModel):
-    """All are null for a class that the truth does not hold."""
-
-    precision: float | None
-    recall: float | None
-    f1: float | None
-    parts: int
-
-
-class ClassifyScores(Scores):
-    accuracy: float
-    macro_f1: float
-    kappa: float | None
-    per_class: dict[str, PartScores]
-    undefined_classes: list[str]
-    confusion: list[list[int]]
-    per_board: dict[str, list[list[int]]]
-
-
-def confusion_matrix(predicted: np.ndarray, truth: np.ndarray, classes: int) -> np.ndarray:
-    import torch
-    from torchmetrics.functional.classification import multiclass_confusion_matrix
-
-    if not len(truth):
-        return np.zeros((classes, classes), np.int64)
-    pair = [torch.from_numpy(labels) for labels in (predicted, truth)]
-    return multiclass_confusion_matrix(pair[0], pair[1], classes, validate_args=False).numpy()
-
-
-def macro_f1(confusion: np.ndarray) -> np.ndarray:
-    hits, truth, predicted = _margins(confusion)
-    return np.nanmean(_where_present(2 * hits, truth + predicted, truth), -1)
-
-
-def class_iou(confusion: np.ndarray) -> np.ndarray:
-    hits, truth, predicted = _margins(confusion)
-    return _where_present(hits, truth + predicted - hits, truth)
-
-
-def mean_iou(confusion: np.ndarray) -> np.ndarray:
-    return np.nanmean(class_iou(confusion), -1)
-
-
-def resampled(
-    score: Callable[[np.ndarray], np.ndarray], matrices: Sequence[object], counts: np.ndarray
-) -> np.ndarray:
-    """The score for each row of `counts`, which says how often each board's matrix counts."""
-    with warnings.catch_warnings(action="ignore"):  # A resample without labels is NaN.
-        return score(np.tensordot(counts, np.array(matrices, float), 1))
-
-
-def segment_scores(per_board: Mapping[str, np.ndarray], classes: Sequence[str]) -> SegmentScores:
-    """Pool the boards' matrices into one, as the PCB-Vision benchmark does."""
-    confusion = np.sum(list(per_board.values()), axis=0)
-    hits, truth, predicted = _margins(confusion)
-    columns = {
-        "iou": class_iou(confusion),
-        "precision": _where_present(hits, predicted, truth),
-        "recall": _where_present(hits, truth, truth),
-        "f1": _where_present(2 * hits, truth + predicted, truth),
+def class_scores(confusion: np.ndarray) -> dict[str, np.ndarray]:
+    """Each class's IoU, precision, recall and F1. They are NaN for a class that the truth lacks."""
+    hits = np.diagonal(confusion, axis1=-2, axis2=-1)
+    truth, predicted = confusion.sum(-1), confusion.sum(-2)
+    totals = {
+        "iou": truth + predicted - hits,
+        "precision": predicted,
+        "recall": truth,
+        "f1": (truth + predicted) / 2,
     }
-    accuracy = hits.sum() / truth.sum()
-    chance = (truth / truth.sum()) @ (predicted / truth.sum())
-    return SegmentScores(
-        miou=float(mean_iou(confusion)),
-        macro_f1=float(macro_f1(confusion)),
-        accuracy=accuracy,
-        kappa=(accuracy - chance) / (1 - chance) if chance < 1 else None,
-        per_class={
-            name: ClassScores(
-                pixels=truth[index],
-                **{key: None if math.isnan(v[index]) else v[index] for key, v in columns.items()},
-            )
-            for index, name in enumerate(classes)
-        },
-        undefined_classes=[name for name, pixels in zip(classes, truth, strict=True) if not pixels],
-        confusion=confusion.tolist(),
-        per_board={board: matrix.tolist() for board, matrix in per_board.items()},
-    )
+    return {
+        name: np.where(truth > 0, hits / np.maximum(total, 0.5), np.nan)
+        for name, total in totals.items()
+    }
 
 
-def classify_scores(per_board: Mapping[str, np.ndarray], classes: Sequence[str]) -> ClassifyScores:
-    """The same arithmetic, with parts in place of pixels."""
-    if not any(matrix.any() for matrix in per_board.values()):
-        raise FusionError(f"The boards {', '.join(per_board)} have no part of these classes.")
-    scores = segment_scores(per_board, classes).model_dump()
-    for own in scores["per_class"].values():
-        own["parts"] = own["pixels"]
-    return ClassifyScores(**scores)
+def overall_scores(confusion: np.ndarray) -> dict[str, np.ndarray]:
+    """Means leave out the classes that the truth lacks. Kappa is NaN if chance is always right."""
+    by_class, total = class_scores(confusion), confusion.sum((-2, -1), float)
+    with np.errstate(invalid="ignore"):
+        accuracy = np.trace(confusion, axis1=-2, axis2=-1) / total
+        chance = (confusion.sum(-1, float) * confusion.sum(-2, float)).sum(-1) / total**2
+        return {
+            "miou": np.nanmean(by_class["iou"], -1),
+            "macro_f1": np.nanmean(by_class["f1"], -1),
+            "accuracy": accuracy,
+            "average_accuracy": np.nanmean(by_class["recall"], -1),
+            "kappa": (accuracy - chance) / (1 - chance),
+        }
 
 
-def _margins(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return np.diagonal(confusion, axis1=-2, axis2=-1), confusion.sum(-1), confusion.sum(-2)
-
-
-def _where_present(top: np.ndarray, bottom: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    return np.where(truth > 0, top / np.maximum(bottom, 1), np.nan)
+def _or_none(value: Any) -> float | None:
+    return None if math.isnan(value) else float(value)

@@ -8,16 +8,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from pydantic import BaseModel
 
 from fusion.recipe.schema import Recipe
 from fusion.tasks.drawing import Drawing
 from fusion.tasks.outputs import Backend, Strip
 from fusion.tasks.result import Request, Result
+from fusion.tasks.scores import Scores
 from registry import Modality
 
 if TYPE_CHECKING:
     from torch import nn
+    from torchmetrics import Metric
 
     from fusion.data.crops import Crops
     from fusion.data.selection import Selection
@@ -27,15 +28,8 @@ if TYPE_CHECKING:
     from registry import Geometric
 
 
-class Scores(BaseModel):
-    """A task's scores. `per_board` holds, in any form, all that they were computed from."""
-
-    per_board: dict[str, Any]
-
-
 Answer = TypeVar("Answer")
 """What is said of one board, be it the truth or a prediction."""
-OwnScores = TypeVar("OwnScores", bound=Scores)
 
 
 class Examples(NamedTuple):
@@ -59,10 +53,7 @@ class Learner(Protocol):
         """The task's answer for a board."""
 
 
-class Task(ABC, Generic[Answer, OwnScores]):
-    headline: ClassVar[str]
-    """The score that picks checkpoints and ranks variants."""
-    headline_name: ClassVar[str]
+class Task(ABC, Generic[Answer]):
     scores_type: ClassVar[type[Scores]]
     result_type: ClassVar[type[Result]]
     is_dense: ClassVar[bool] = False
@@ -144,41 +135,18 @@ class Task(ABC, Generic[Answer, OwnScores]):
         return learner.labels(view or selection.view(board))
 
     @abstractmethod
-    def compare(self, predicted: Answer, truth: Answer) -> Any:
-        """All that `score` needs of one board."""
+    def metrics(self) -> dict[str, "Metric"]:
+        """The task's own torchmetrics metrics, by the names that their scores get."""
 
-    @abstractmethod
-    def score(self, per_board: Mapping[str, Any]) -> OwnScores: ...
+    @property
+    def headline(self) -> str:
+        """The score that picks checkpoints and decides studies."""
+        return self.recipe.train.monitor or next(iter(self.scores_type.overall))
 
-    def choices(self, scores: OwnScores) -> dict[str, float]:
-        """What validation scores decide, such as a threshold. A run keeps it with its weights."""
-        return {}
-
-    @abstractmethod
-    def pooled(self, parts: Sequence[OwnScores]) -> OwnScores:
-        """One score from those of separate boards, as of several folds."""
-
-    @abstractmethod
-    def resampled(self, scores: OwnScores, boards: Sequence[str], counts: np.ndarray) -> np.ndarray:
-        """The headline score for each row of `counts`, which says how often each board counts."""
-
-    # Showing
-
-    @abstractmethod
-    def figures(self, scores: OwnScores) -> dict[str, float | None]:
-        """The overall scores, the headline first."""
-
-    @abstractmethod
-    def class_figures(self, scores: OwnScores) -> dict[str, dict[str, float | None]]:
-        """By metric and class, the most telling metric first. None for an absent class."""
-
-    @abstractmethod
-    def in_brief(self, scores: OwnScores) -> str:
-        """The few figures that people ask for, as a phrase."""
-
-    def confusion(self, scores: OwnScores) -> np.ndarray | None:
-        """Counts by true and predicted class, for a task that has them."""
-        return None
+    @property
+    def headline_name(self) -> str:
+        """The headline score's name in a table."""
+        return self.scores_type.overall.get(self.headline, self.headline)
 
     @property
     @abstractmethod

@@ -42,16 +42,16 @@ def upload_run(logger: Any, run: Run) -> None:
 def _figures(task: Task, scores: Evaluation) -> dict[str, Any]:
     import wandb
 
-    by_metric = task.class_figures(scores)
+    by_metric = scores.class_figures()
     rows = [[name, *(own[name] for own in by_metric.values())] for name in task.classes]
-    figures: dict[str, Any] = {k: v for k, v in task.figures(scores).items() if v is not None}
+    figures: dict[str, Any] = {k: v for k, v in scores.figures().items() if v is not None}
     figures["classes"] = wandb.Table(columns=["class", *by_metric], data=rows)
-    if (confusion := task.confusion(scores)) is not None:
+    if scores.confusion is not None:
         # wandb.plot.confusion_matrix wants every pixel, so its chart is filled from the counts.
         columns = ["Actual", "Predicted", "nPredictions"]
         cells = [
             [task.classes[true], task.classes[found], int(count)]
-            for (true, found), count in np.ndenumerate(confusion)
+            for (true, found), count in np.ndenumerate(scores.confusion)
         ]
         figures["confusion"] = wandb.plot_table(
             "wandb/confusion_matrix/v1",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from fusion.training.scoring import score_boards
 from registry import FusionError, load_plugin
 
 WAVELENGTH_TOLERANCE = 1.0
+STATES: Any = {"metric_states": True, "other_labels": {"__all__": {"metric_states"}}}
+"""What only a study needs of the scores."""
 
 
 def evaluate(
@@ -51,10 +54,9 @@ def evaluate(
         caveat=selection.caveat,
         other_labels=dict(zip(others, rest, strict=True)),
     )
-    text = evaluation.model_dump_json(indent=1)
-    write_text(run.folder / METRICS, text)
+    write_text(run.folder / METRICS, evaluation.model_dump_json(indent=1, exclude=STATES))
     if own_store:
-        write_text(run.folder / SCORES / f"{split}.json", text)
+        write_text(run.folder / SCORES / f"{split}.json", evaluation.model_dump_json(indent=1))
     return evaluation
 
 

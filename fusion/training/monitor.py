@@ -104,7 +104,7 @@ class Monitor(Callback):
             module.train()
             headline = self.labeller.task.headline
             row[f"val_{headline}"] = score = getattr(scores, headline)
-            chosen = self.labeller.task.choices(scores)
+            chosen = scores.choices()
 
         if score >= self.best["score"] or self.config.keep == "last":
             weights = {

@@ -13,6 +13,7 @@ from fusion.runs.leaks import refuse_leak
 from fusion.runs.record import Record, Source
 from fusion.store.reader import Store
 from fusion.tasks.catalogue import task_for
+from fusion.tasks.metrics import metric_settings
 from fusion.tasks.task import Task
 
 STEP_LIMITS = (100, 6000)
@@ -44,7 +45,7 @@ def plan_run(recipe: Recipe, store: Store) -> Plan:
     steps = recipe.train.steps or automatic_steps(selection, task)
     every = recipe.train.validate_every or max(steps // VALIDATIONS, 25)
     settings = {"train.steps": steps, "train.validate_every": every, **task.settings(selection)}
-    recipe = changed(recipe, settings, "The recipe")
+    recipe = changed(recipe, settings | metric_settings(task), "The recipe")
 
     named = parents_of(recipe)
     parents = [parent for runs in named.values() for parent in runs]

@@ -1,13 +1,14 @@
-"""The one harness: answer for whole boards, compare with the truth, and pool."""
+"""Predict whole samples of a store, and score them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from torch import distributed
 
 from fusion.data.selection import Selection
 from fusion.data.view import View
-from fusion.tasks.task import Learner, Scores
+from fusion.tasks.metrics import SampleMetrics
+from fusion.tasks.scores import Scores
+from fusion.tasks.task import Learner
 
 
 def score_boards(
@@ -17,27 +18,19 @@ def score_boards(
     label_grids: Sequence[str | None] = (None,),
     view_of: Callable[[str], View] | None = None,
 ) -> list[Scores]:
-    """Scores against the labels drawn on each of `label_grids`, from one prediction a board.
+    """Scores against the labels drawn on each of `label_grids`, from one prediction a sample.
 
-    In a distributed run each process takes its share of the boards, none twice, and all get the
-    pooled result. `view_of` lets a probe change what the network is shown.
+    In a distributed run each process takes its share of the samples, and all get the pooled result.
+    `view_of` lets a probe change what the model is shown.
     """
     spread = distributed.is_initialized()
     rank, world = (distributed.get_rank(), distributed.get_world_size()) if spread else (0, 1)
 
-    task, compared = learner.task, {}
+    task = learner.task
+    collections = [SampleMetrics(task) for _ in label_grids]
     for board in boards[rank::world]:
         predicted = task.answer(learner, selection, board, view_of(board) if view_of else None)
         for region in selection.regions(board):
-            truths = [task.truth(selection, region, grid) for grid in label_grids]
-            compared[region] = [task.compare(predicted, truth) for truth in truths]
-
-    if spread:
-        shares: list[Any] = [None] * world
-        distributed.all_gather_object(shares, compared)
-        compared = {board: own for share in shares for board, own in share.items()}
-    regions = [region for board in boards for region in selection.regions(board)]
-    return [
-        task.score({region: compared[region][index] for region in regions})
-        for index in range(len(label_grids))
-    ]
+            for metrics, grid in zip(collections, label_grids, strict=True):
+                metrics.update(region, predicted, task.truth(selection, region, grid))
+    return [metrics.compute() for metrics in collections]

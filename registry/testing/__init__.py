@@ -8,6 +8,7 @@ that says what to change. Every built-in passes the same checks.
 from registry.testing.augmentations import check_augmentation as check_augmentation
 from registry.testing.features import check_feature as check_feature
 from registry.testing.losses import check_loss as check_loss
+from registry.testing.metrics import check_metric as check_metric
 from registry.testing.networks import LEVELS as LEVELS
 from registry.testing.networks import check_decoder as check_decoder
 from registry.testing.networks import check_encoder as check_encoder

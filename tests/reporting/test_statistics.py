@@ -4,12 +4,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.metrics import confusion_matrix, jaccard_score
+from sklearn.metrics import jaccard_score
 
 from fusion.reporting import wording
 from fusion.reporting.comparisons import Comparison
 from fusion.reporting.statistics import estimate
+from fusion.tasks.metrics import SampleMetrics
 from fusion.tasks.segment.task import Segment
+from tests.tasks.scoring import score
 
 BOARDS = [f"board{number}" for number in range(30)]
 
@@ -76,9 +78,9 @@ def test_few_verdicts_are_wrong_and_a_large_gain_is_found():
 def test_a_resample_is_the_pooled_score_of_the_drawn_boards():
     random, task = np.random.default_rng(0), Segment("abc")
     pairs = {board: random.integers(3, size=(2, random.integers(20, 90))) for board in "xyz"}
-    scores = task.score({board: confusion_matrix(*pair) for board, pair in pairs.items()})
+    scores = score(task, [pair[::-1] for pair in pairs.values()])
     drawn = np.hstack([pairs[board] for board in "xxz"])
-    found = task.resampled(scores, "xyz", np.array([[2, 0, 1]]))
+    found = SampleMetrics(task).resampled(scores, "miou", "012", np.array([[2, 0, 1]]))
     assert found == pytest.approx([jaccard_score(*drawn, average="macro")])
 
 

@@ -9,10 +9,11 @@ from sklearn import metrics
 import fusion
 from fusion.io.boxes import Boxes
 from fusion.tasks.anomaly.heat import Heat
-from fusion.tasks.anomaly.scores import WINDOW
+from fusion.tasks.anomaly.metrics import WINDOW
 from fusion.tasks.anomaly.task import Anomaly
 from registry import Modality
 from registry.catalogue import MODELS
+from tests.tasks.scoring import score
 
 QUICK = ["model.pretrained=false", "train.steps=3", "train.crop=64"]
 
@@ -24,7 +25,7 @@ def test_window_scores_are_scikit_learns():
     centres = (np.argwhere(is_defective)[:, ::-1] + 0.5) * WINDOW
     truth = Boxes(np.hstack([centres - 9, centres + 9]), np.zeros(len(centres), int))
     task = Anomaly(("good", "defective"))
-    scores = task.score({"a": task.compare(Heat(np.kron(heats, np.ones((4, 4))), 32), truth)})
+    scores = score(task, [(Heat(np.kron(heats, np.ones((4, 4))), 32), truth)])
 
     wanted, heats = is_defective.ravel(), heats.ravel()
     assert scores.auroc == pytest.approx(metrics.roc_auc_score(wanted, heats))

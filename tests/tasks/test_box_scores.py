@@ -5,7 +5,9 @@ from pycocotools.cocoeval import COCOeval
 
 from fusion.io.boxes import Boxes
 from fusion.tasks.detect.task import Detect
+from fusion.tasks.metrics import SampleMetrics
 from registry import UNLABELLED
+from tests.tasks.scoring import score
 
 CLASSES = ["a", "b", "c", "absent"]
 
@@ -25,7 +27,7 @@ def board(random, count):
 
 def scores_of(pairs, threshold=0.5):
     task = Detect(CLASSES, chosen={"threshold": threshold})
-    return task.score({str(index): task.compare(*pair) for index, pair in enumerate(pairs)})
+    return score(task, pairs)
 
 
 def coco(boards):
@@ -87,20 +89,21 @@ def test_precision_and_recall_count_the_boxes_that_reach_the_threshold():
 
 def test_no_other_threshold_has_a_better_f1():
     pairs = [board(np.random.default_rng(1), 30)]
-    chosen = Detect(CLASSES).choices(scores_of(pairs))["threshold"]
+    chosen = scores_of(pairs).choices()["threshold"]
     best = max(scores_of(pairs, threshold).f1 for threshold in np.arange(0.105, 1, 0.01))
     assert scores_of(pairs, chosen).f1 == pytest.approx(best)
 
 
-def test_resampling_is_scoring_the_chosen_boards():
+@pytest.mark.parametrize("name", ["map", "map75", "f1"])
+def test_resampling_is_scoring_the_chosen_boards(name):
     random = np.random.default_rng(2)
     pairs = [board(random, count) for count in (12, 0, 25)]
     for found, _ in pairs:  # Among equal scores the order of the copies would matter.
         found.scores[:] = random.random(len(found))
     counts = np.array([[1, 1, 1], [0, 1, 1], [2, 0, 1], [0, 1, 0]])
-    found = Detect(CLASSES).resampled(scores_of(pairs), "012", counts)
+    found = SampleMetrics(Detect(CLASSES)).resampled(scores_of(pairs), name, "012", counts)
     chosen = [pairs, pairs[1:], [pairs[0], pairs[0], pairs[2]]]
-    assert found[:3] == pytest.approx([scores_of(own).map for own in chosen])
+    assert found[:3] == pytest.approx([getattr(scores_of(own), name) for own in chosen])
     assert np.isnan(found[3])
 
 

@@ -13,8 +13,10 @@ from fusion.io.boxes import Boxes
 from fusion.recipe.schema import DataConfig, Parts
 from fusion.tasks.classify.patches import patches_of, turned
 from fusion.tasks.classify.task import Classify
+from fusion.tasks.metrics import SampleMetrics
 from fusion.tasks.one_class.task import OneClass
 from registry import FusionError
+from tests.tasks.scoring import score
 
 SMALL = ["model.encoders.rgb=three_conv", "data.parts.size=16", "train.batch=16"]
 
@@ -100,18 +102,19 @@ def test_a_large_part_is_averaged_down(tiny_store):
 def test_scores_agree_with_scikit_learn():
     truth, predicted = np.random.default_rng(0).integers(3, size=(2, 90))
     task, corners = Classify("abcd"), np.zeros((45, 4))
-    halves = {
-        name: task.compare(Boxes(corners, predicted[half]), Boxes(corners, truth[half]))
-        for name, half in (("x", slice(45)), ("y", slice(45, None)))
-    }
+    halves = [
+        (Boxes(corners, predicted[half]), Boxes(corners, truth[half]))
+        for half in (slice(45), slice(45, None))
+    ]
 
-    scores = task.score(halves)
+    scores = score(task, halves)
 
     assert scores.accuracy == pytest.approx(metrics.accuracy_score(truth, predicted))
     assert scores.macro_f1 == pytest.approx(metrics.f1_score(truth, predicted, average="macro"))
     assert scores.undefined_classes == ["d"]
     first = metrics.f1_score(truth[:45], predicted[:45], average="macro")
-    assert task.resampled(scores, "xy", np.array([[1, 0]])) == pytest.approx([first])
+    found = SampleMetrics(task).resampled(scores, "macro_f1", "01", np.array([[1, 0]]))
+    assert found == pytest.approx([first])
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -133,12 +136,15 @@ def test_one_class_keeps_the_threshold_that_validation_chose():
     strangeness = (random.random(60) + 0.4 * labels).round(2)
     f1s = {t: metrics.f1_score(labels, strangeness >= t, average="macro") for t in strangeness}
 
-    chooser = OneClass("ab")
-    scores = chooser.score({"x": (strangeness, labels)})
-    chosen = chooser.choices(scores)
-    shifted = OneClass("ab", chosen=chosen).score({"x": (strangeness + 2, labels)})
+    truth = Boxes(np.zeros((60, 4)), labels)
+    scores = score(OneClass("ab"), [(Boxes(truth.corners, labels, strangeness), truth)])
+    chosen = scores.choices()
+    stranger = Boxes(truth.corners, labels, strangeness + 2)
+    shifted = score(OneClass("ab", chosen=chosen), [(stranger, truth)])
 
-    assert f1s[chosen["threshold"]] == max(f1s.values()) == pytest.approx(scores.macro_f1)
+    found = metrics.f1_score(labels, strangeness >= chosen["threshold"], average="macro")
+    assert found == max(f1s.values()) == pytest.approx(scores.macro_f1)
+    assert scores.auc == pytest.approx(metrics.roc_auc_score(labels, strangeness))
     assert shifted.confusion == [[0, 30], [0, 30]]
 
 

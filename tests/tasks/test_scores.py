@@ -4,11 +4,12 @@ from sklearn import metrics
 
 from fusion.tasks.segment.task import Segment
 from registry import UNLABELLED
+from tests.tasks.scoring import score
 
 
 def scores_of(pairs, classes):
     task = Segment([f"c{index}" for index in range(classes)])
-    return task.score({str(i): task.compare(*pair) for i, pair in enumerate(pairs)})
+    return score(task, pairs)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -29,6 +30,7 @@ def test_scores_are_scikit_learns_pooled_over_boards(seed):
         assert [getattr(own, name) for own in scores.per_class.values()] == pytest.approx(expected)
     assert scores.miou == pytest.approx(iou.mean())
     assert scores.accuracy == pytest.approx(metrics.accuracy_score(*pooled))
+    assert scores.average_accuracy == pytest.approx(metrics.balanced_accuracy_score(*pooled))
     assert scores.kappa == pytest.approx(metrics.cohen_kappa_score(*pooled))
 
 

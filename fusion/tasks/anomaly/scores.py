@@ -1,24 +1,21 @@
-"""Scores of a heat map: verdicts on windows with and without defects, and on whole boards."""
+"""Scores of a heat map: verdicts on windows with and without defects, and on whole samples."""
 
-from collections.abc import Mapping, Sequence
-from statistics import fmean
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from pydantic import BaseModel
 
-from fusion.io.boxes import Boxes
-from fusion.tasks.task import Scores
+from fusion.tasks.anomaly.heat import CLASSES
+from fusion.tasks.decisions import best_threshold
+from fusion.tasks.scores import Figures, Scores
 
-WINDOW = 128
-"""The side of a window, in pixels."""
-MARGIN = 16
-"""A defect's heat spreads this far, so a window that comes nearer to one is not called good."""
 ALARM_RATE = 0.01
 HEADROOM = 0.1
 
 
 class Verdicts(BaseModel):
-    """The highest heat in each of a board's windows, and on the whole board."""
+    """The highest heat in each of a sample's windows, and on the whole sample."""
 
     good: list[float]
     defective: list[float]
@@ -34,7 +31,18 @@ class Verdicts(BaseModel):
 
 
 class AnomalyScores(Scores):
-    """`false_alarms` is the share of boards that would be called defective for a good window."""
+    """`false_alarms` is the share of samples that would be called defective for a good window."""
+
+    overall: ClassVar = {
+        "f1": "window F1",
+        "precision": "window precision",
+        "recall": "window recall",
+        "auroc": "window AUROC",
+        "boards_caught": "share caught",
+        "false_alarms": "false alarms",
+    }
+    lower_is_better = ("false_alarms",)
+    brief = ("f1", "false_alarms")
 
     f1: float
     precision: float | None
@@ -45,81 +53,35 @@ class AnomalyScores(Scores):
     confusion: list[list[int]]
     per_board: dict[str, Verdicts]
 
+    def class_figures(self) -> dict[str, Figures]:
+        rows = enumerate(zip(CLASSES, self.confusion, strict=True))
+        return {
+            "recall": {name: row[i] / sum(row) if any(row) else None for i, (name, row) in rows}
+        }
 
-def windows(heat: np.ndarray, cell: int, truth: Boxes, chosen: Mapping[str, float]) -> Verdicts:
-    """A window is defective if it holds a defect's centre. One merely near it is left out."""
-    side = max(WINDOW // cell, 1)
-    tops, lefts = (np.arange(0, length, side) for length in heat.shape)
-    highest = np.maximum.reduceat(np.maximum.reduceat(heat, tops, 0), lefts, 1).astype(float)
-
-    is_defective = np.zeros(highest.shape, bool)
-    columns, rows = (truth.labelled().centres // (side * cell)).astype(int).T
-    is_defective[rows, columns] = True
-    grown = truth.corners + np.array([-MARGIN, -MARGIN, MARGIN, MARGIN])
-    is_near = Boxes(grown / (side * cell), truth.labels).covered(highest.shape)
-    return Verdicts(
-        good=highest[~is_near].round(4).tolist(),
-        defective=highest[is_defective].round(4).tolist(),
-        highest=highest.max(),
-        thresholds=dict(chosen),
-    )
+    def choices(self) -> dict[str, float]:
+        return thresholds([*self.per_board.values()])
 
 
-def thresholds(boards: Sequence[Verdicts]) -> dict[str, float]:
-    """Those with the best F1 or, where no board has a defect, one above nearly every board.
+def thresholds(samples: Sequence[Verdicts]) -> dict[str, float]:
+    """Those with the best F1 or, where no sample has a defect, one above nearly every sample.
 
-    A board's good windows stand in for a good board.
+    A sample's good windows stand in for a good sample.
     """
-    good = [max(own.good) for own in boards if own.good]
-    if not (defective := [own.highest for own in boards if own.defective]):
+    good = [max(own.good) for own in samples if own.good]
+    if not (defective := [own.highest for own in samples if own.defective]):
         usual = float(np.quantile(good, 1 - ALARM_RATE, method="higher"))
         return dict.fromkeys(("threshold", "window_threshold"), usual + HEADROOM * abs(usual))
     return {
-        "threshold": _best_threshold(*_labelled(good, defective)),
-        "window_threshold": _best_threshold(*_flat(boards)),
+        "threshold": best_threshold(*_labelled(good, defective)),
+        "window_threshold": best_threshold(*flattened(samples)),
     }
 
 
-def _best_threshold(heats: np.ndarray, is_defective: np.ndarray) -> float:
-    order = np.argsort(-heats)
-    f1 = is_defective[order].cumsum() / (np.arange(1, len(heats) + 1) + is_defective.sum())
-    return float(heats[order][f1.argmax() :][:2].mean())
-
-
-def f1_of(confusion: np.ndarray) -> np.ndarray:
-    hits = confusion[..., 1, 1]
-    return 2 * hits / (2 * hits + confusion[..., 0, 1] + confusion[..., 1, 0])
-
-
-def anomaly_scores(per_board: Mapping[str, Verdicts]) -> AnomalyScores:
-    """While a run is validated it has no thresholds yet, and the boards supply their own."""
-    import torch
-    from torchmetrics.functional.classification import binary_auroc
-
-    own = {"thresholds": thresholds([*per_board.values()])}
-    per_board = {b: v if v.thresholds else v.model_copy(update=own) for b, v in per_board.items()}
-    boards = [*per_board.values()]
-    confusion = np.sum([board.confusion() for board in boards], axis=0)
-    (_, false), (missed, hits) = confusion
-    heats, is_defective = _flat(boards)
-    # torchmetrics would squash values beyond 0–1 with a sigmoid, which makes ties of large ones.
-    ranks = torch.tensor(np.unique(heats, return_inverse=True)[1] / len(heats))
-    caught = [b.highest > b.thresholds["threshold"] for b in boards if b.defective]
-    return AnomalyScores(
-        f1=float(f1_of(confusion)) if hits else 0,
-        precision=hits / (hits + false) if hits + false else None,
-        recall=hits / (hits + missed) if caught else None,
-        auroc=float(binary_auroc(ranks, torch.tensor(is_defective))) if caught else None,
-        boards_caught=fmean(caught) if caught else None,
-        false_alarms=fmean([max(b.good) > b.thresholds["threshold"] for b in boards if b.good]),
-        confusion=confusion.tolist(),
-        per_board=per_board,
-    )
-
-
-def _flat(boards: Sequence[Verdicts]) -> tuple[np.ndarray, np.ndarray]:
-    good = [heat for board in boards for heat in board.good]
-    return _labelled(good, [heat for board in boards for heat in board.defective])
+def flattened(samples: Sequence[Verdicts]) -> tuple[np.ndarray, np.ndarray]:
+    """The heat of every window, and whether it is defective."""
+    good = [heat for sample in samples for heat in sample.good]
+    return _labelled(good, [heat for sample in samples for heat in sample.defective])
 
 
 def _labelled(good: list[float], defective: list[float]) -> tuple[np.ndarray, np.ndarray]:

@@ -3,8 +3,7 @@
 Boxes serve only to tell good places from defective ones when thresholds are chosen and scored.
 """
 
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import cv2
@@ -16,21 +15,14 @@ from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.tasks.anomaly.heat import CLASSES, Heat, HeatDrawing
 from fusion.tasks.anomaly.result import Verdict
-from fusion.tasks.anomaly.scores import (
-    AnomalyScores,
-    Verdicts,
-    anomaly_scores,
-    f1_of,
-    thresholds,
-    windows,
-)
+from fusion.tasks.anomaly.scores import AnomalyScores
 from fusion.tasks.outputs import Strip
 from fusion.tasks.result import Request
 from fusion.tasks.task import Task
-from registry import FusionError
 
 if TYPE_CHECKING:
     from torch import nn
+    from torchmetrics import Metric
 
     from fusion.data.crops import Crops
     from registry import Geometric
@@ -39,11 +31,9 @@ SMOOTHING = 8
 """In pixels. A defect fills several cells, and noise does not."""
 
 
-class Anomaly(Task[Any, AnomalyScores]):
+class Anomaly(Task[Any]):
     """A prediction is `Heat`, and the truth is `Boxes`."""
 
-    headline = "f1"
-    headline_name = "window F1"
     scores_type = AnomalyScores
     result_type = Verdict
 
@@ -85,42 +75,10 @@ class Anomaly(Task[Any, AnomalyScores]):
             parts.append(strip.logits.mean(0) * strip.valid[::cell, ::cell])
         return Heat(cv2.GaussianBlur(np.concatenate(parts), (0, 0), SMOOTHING / cell), cell)
 
-    def compare(self, predicted: Heat, truth: Boxes) -> Verdicts:
-        return windows(predicted.values, predicted.cell, truth, self.chosen)
+    def metrics(self) -> dict[str, "Metric"]:
+        from fusion.tasks.anomaly.metrics import VerdictMetric
 
-    def score(self, per_board: Mapping[str, Verdicts]) -> AnomalyScores:
-        if not any(own.good for own in per_board.values()):
-            raise FusionError(f"The boards {', '.join(per_board)} have no window without a defect.")
-        return anomaly_scores(per_board)
-
-    def choices(self, scores: AnomalyScores) -> dict[str, float]:
-        return thresholds([*scores.per_board.values()])
-
-    def pooled(self, parts: Sequence[AnomalyScores]) -> AnomalyScores:
-        return self.score({board: own for part in parts for board, own in part.per_board.items()})
-
-    def resampled(
-        self, scores: AnomalyScores, boards: Sequence[str], counts: np.ndarray
-    ) -> np.ndarray:
-        matrices = np.array([scores.per_board[board].confusion() for board in boards], float)
-        with warnings.catch_warnings(action="ignore"):  # A resample without defects is NaN.
-            return f1_of(np.tensordot(counts, matrices, 1))
-
-    def figures(self, scores: AnomalyScores) -> dict[str, float | None]:
-        keys = ("f1", "precision", "recall", "auroc", "boards_caught", "false_alarms")
-        return {key: getattr(scores, key) for key in keys}
-
-    def class_figures(self, scores: AnomalyScores) -> dict[str, dict[str, float | None]]:
-        rows = enumerate(zip(CLASSES, scores.confusion, strict=True))
-        return {
-            "recall": {name: row[i] / sum(row) if any(row) else None for i, (name, row) in rows}
-        }
-
-    def in_brief(self, scores: AnomalyScores) -> str:
-        return f"window F1 {scores.f1:.3f}, false alarms {scores.false_alarms:.1%}"
-
-    def confusion(self, scores: AnomalyScores) -> np.ndarray | None:
-        return np.array(scores.confusion)
+        return {"scores": VerdictMetric(self.chosen)}
 
     def predict(self, request: Request) -> Verdict:
         return Verdict(request.sample, self.decide(request.strips()), self.chosen["threshold"])

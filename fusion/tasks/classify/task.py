@@ -12,13 +12,7 @@ from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.tasks.classify.result import Classification, read_boxes
-from fusion.tasks.confusion import (
-    ClassifyScores,
-    classify_scores,
-    confusion_matrix,
-    macro_f1,
-    resampled,
-)
+from fusion.tasks.classify.scores import ClassifyScores
 from fusion.tasks.decisions import softmax
 from fusion.tasks.drawing import BoxDrawing
 from fusion.tasks.outputs import Backend
@@ -28,6 +22,7 @@ from registry import UNLABELLED, FusionError, unknown
 
 if TYPE_CHECKING:
     from torch import nn
+    from torchmetrics import Metric
 
     from fusion.data.crops import Crops
     from registry import Geometric
@@ -37,11 +32,9 @@ TRAINING_REPEATS = 8
 """Training draws this many times the windows that scoring does."""
 
 
-class Classify(Task[Boxes, ClassifyScores]):
+class Classify(Task[Boxes]):
     """An answer is the parts' boxes, each with its class and that class's probability."""
 
-    headline = "macro_f1"
-    headline_name = "macro F1"
     scores_type: ClassVar[type[ClassifyScores]] = ClassifyScores
     result_type = Classification
     is_tiled = False
@@ -144,35 +137,10 @@ class Classify(Task[Boxes, ClassifyScores]):
         shares = softmax(logits.mean(0), -1)
         return shares.argmax(1), shares.max(1)
 
-    def compare(self, predicted: Boxes, truth: Boxes) -> Any:
-        return confusion_matrix(predicted.labels, truth.labels, len(self.classes))
+    def metrics(self) -> dict[str, "Metric"]:
+        from fusion.tasks.confusion import ConfusionMetric
 
-    def score(self, per_board: Mapping[str, Any]) -> ClassifyScores:
-        return classify_scores(per_board, self.classes)
-
-    def pooled(self, parts: Sequence[ClassifyScores]) -> ClassifyScores:
-        matrices = {b: np.array(matrix) for part in parts for b, matrix in part.per_board.items()}
-        return classify_scores(matrices, self.classes)
-
-    def resampled(
-        self, scores: ClassifyScores, boards: Sequence[str], counts: np.ndarray
-    ) -> np.ndarray:
-        return resampled(macro_f1, [scores.per_board[board] for board in boards], counts)
-
-    def figures(self, scores: ClassifyScores) -> dict[str, float | None]:
-        return {key: getattr(scores, key) for key in ("macro_f1", "accuracy", "kappa")}
-
-    def class_figures(self, scores: ClassifyScores) -> dict[str, dict[str, float | None]]:
-        return {
-            metric: {name: getattr(own, metric) for name, own in scores.per_class.items()}
-            for metric in ("f1", "precision", "recall")
-        }
-
-    def in_brief(self, scores: ClassifyScores) -> str:
-        return f"accuracy {scores.accuracy:.3f}, macro F1 {scores.macro_f1:.3f}"
-
-    def confusion(self, scores: ClassifyScores) -> np.ndarray | None:
-        return np.array(scores.confusion)
+        return {"scores": ConfusionMetric(self.classes, ClassifyScores, "parts")}
 
     def predict(self, request: Request) -> Classification:
         sample, window = request.sample, self.recipe.data.parts.window

@@ -1,20 +1,19 @@
-"""Scores of boxes by COCO's rules, with no limit on how many a board has.
+"""Scores of boxes by COCO's rules, with no limit on how many a sample has.
 
-Each board's matches are kept, so that folds can be pooled and boards resampled without matching
+Each sample's matches are kept, so that folds can be pooled and samples resampled without matching
 again, which the COCO libraries do not offer. The tests hold the figures to pycocotools'.
 """
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from pydantic import BaseModel
 
-from fusion.io.boxes import Boxes
+from fusion.tasks.decisions import best_threshold
 from fusion.tasks.detect.postprocessing import LOWEST_THRESHOLD
-from fusion.tasks.task import Scores
-from registry import UNLABELLED
+from fusion.tasks.scores import Scores
 
 IOUS = np.append(np.linspace(0.5, 0.95, 10), 0.33)
 """COCO's ten, then DeepPCB's."""
@@ -23,7 +22,7 @@ RECALLS = np.linspace(0, 1, 101)
 
 
 class Matches(BaseModel):
-    """One board's predictions. Bit i of `hits` and of `ignored` stands for `IOUS[i]`."""
+    """One sample's predictions. Bit i of `hits` and of `ignored` stands for `IOUS[i]`."""
 
     truths: list[int]
     """How many boxes of each class it has."""
@@ -50,6 +49,19 @@ class ClassBoxScores(BaseModel):
 class DetectScores(Scores):
     """Precision, recall and F1 are of the boxes that reach `threshold`, at IoU 0.5."""
 
+    overall: ClassVar = {
+        "map": "mAP50:95",
+        "map50": "mAP50",
+        "map75": "mAP75",
+        "precision": "precision",
+        "recall": "recall",
+        "f1": "F1",
+        "pooled_ap33": "pooled AP33",
+        "f1_33": "F1 at IoU 0.33",
+    }
+    by_class = ("ap", "ap50", "ap75", "precision", "recall", "f1")
+    brief = ("map", "map50", "map75", "f1")
+
     map: float
     map50: float
     map75: float
@@ -63,42 +75,19 @@ class DetectScores(Scores):
     undefined_classes: list[str]
     per_board: dict[str, Matches]
 
+    def in_brief(self) -> str:
+        return f"{super().in_brief()} at a score of {self.threshold:.2f}"
 
-def match(found: Boxes, truth: Boxes, classes: int, threshold: float) -> Matches:
-    """From the surest down, each box takes the free true box of its class that it overlaps most."""
-    assert found.scores is not None
-    found = found[np.argsort(-found.scores, kind="stable")]
-    hits = np.zeros((len(found), len(IOUS)), bool)
-    for label in np.unique(truth.labelled().labels):
-        own = np.flatnonzero(found.labels == label)
-        ious = found[own].iou(truth[truth.labels == label])
-        is_free = np.ones((len(IOUS), ious.shape[1]), bool)
-        for row in np.flatnonzero(ious.max(1) >= IOUS.min()):
-            offers = ious[row] * is_free
-            best = (
-                offers.shape[1] - 1 - offers[:, ::-1].argmax(1)
-            )  # Of equals, COCO takes the last.
-            hits[own[row]] = is_hit = offers.max(1) >= IOUS
-            is_free[is_hit, best[is_hit]] = False
-
-    crowded = found.shared_areas(truth[truth.labels == UNLABELLED]).max(1, initial=0) / found.areas
-    bits = 1 << np.arange(len(IOUS))
-    return Matches(
-        truths=truth.counts(classes).tolist(),
-        labels=found.labels.tolist(),
-        scores=np.asarray(found.scores).tolist(),
-        hits=(hits @ bits).tolist(),
-        ignored=(((crowded[:, None] >= IOUS) & ~hits) @ bits).tolist(),
-        threshold=threshold,
-    )
+    def choices(self) -> dict[str, float]:
+        return {"threshold": Ranking.of([*self.per_board.values()]).best_threshold()}
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """The predictions of several boards, the surest first. `truths` is (boards, classes)."""
+    """The predictions of several samples, the surest first. `truths` is (samples, classes)."""
 
     truths: np.ndarray
-    boards: np.ndarray
+    samples: np.ndarray
     labels: np.ndarray
     scores: np.ndarray
     hits: np.ndarray
@@ -111,11 +100,11 @@ class Ranking:
             for key in ("scores", "labels", "hits", "ignored")
         )
         order = np.argsort(-scores, kind="stable")
-        boards = np.repeat(np.arange(len(matches)), [len(one.scores) for one in matches])
+        samples = np.repeat(np.arange(len(matches)), [len(one.scores) for one in matches])
         bits = 1 << np.arange(len(IOUS))[:, None]
         return cls(
             truths=np.array([one.truths for one in matches]),
-            boards=boards[order],
+            samples=samples[order],
             labels=labels[order].astype(int),
             scores=scores[order],
             hits=hits[order].astype(int) & bits > 0,
@@ -123,14 +112,14 @@ class Ranking:
         )
 
     def average_precision(self, counts: np.ndarray) -> np.ndarray:
-        """(rows of `counts`, classes, COCO's IoUs), where each board counts so many times."""
+        """(rows of `counts`, classes, COCO's IoUs), where each sample counts so many times."""
         truths = counts @ self.truths
         found = np.zeros((*truths.shape, len(COCO)))
         for label, level in np.ndindex(found.shape[1:]):
             own = (self.labels == label) & self.counted[level]
             if not len(at := np.flatnonzero(self.hits[level, own])):
                 continue
-            weights = counts[:, self.boards[own][: at[-1] + 1]]
+            weights = counts[:, self.samples[own][: at[-1] + 1]]
             hits = weights[:, at].cumsum(1)
             precision = hits / np.maximum(weights.cumsum(1)[:, at], 1)
             envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
@@ -144,54 +133,16 @@ class Ranking:
         return float((hits.cumsum() / np.arange(1, len(hits) + 1))[hits].sum() / self.truths.sum())
 
     def best_threshold(self) -> float:
-        """Midway between the last box that the best F1 takes and the next."""
+        """The score from which boxes give the best F1 at IoU 0.5."""
         usable = self.counted[AT_50] & (self.scores > LOWEST_THRESHOLD)
-        scores = np.append(self.scores[usable], LOWEST_THRESHOLD)
-        if not (hits := self.hits[AT_50, usable]).any():
+        hits = self.hits[AT_50, usable]
+        if not hits.any():
             return 0.5
-        f1 = hits.cumsum() / (np.arange(1, len(hits) + 1) + self.truths.sum())
-        last = np.argmax(f1 * (scores[:-1] > scores[1:]))
-        return float(scores[last : last + 2].mean())
+        # A false box at the lowest threshold leaves a margin below the faintest true one.
+        scores = np.append(self.scores[usable], LOWEST_THRESHOLD)
+        return best_threshold(scores, np.append(hits, False), self.truths.sum() - hits.sum())
 
     def rates(self, is_taken: np.ndarray, level: int, truths: int) -> dict[str, float]:
         hits, taken = self.hits[level, is_taken].sum(), self.counted[level, is_taken].sum()
         precision, f1 = hits / max(taken, 1), 2 * hits / (taken + truths)
         return {"precision": precision, "recall": hits / truths, "f1": f1}
-
-
-def mean_average_precision(matches: Sequence[Matches], counts: np.ndarray) -> np.ndarray:
-    ranking = Ranking.of(matches)
-    blocks = np.array_split(counts, 1 + len(counts) * len(ranking.scores) // 4_000_000)
-    with warnings.catch_warnings(action="ignore"):  # A resample without boxes is NaN.
-        return np.concatenate([np.nanmean(ranking.average_precision(b), (1, 2)) for b in blocks])
-
-
-def detect_scores(per_board: Mapping[str, Matches], classes: Sequence[str]) -> DetectScores:
-    ranking = Ranking.of([*per_board.values()])
-    thresholds = np.array([one.threshold for one in per_board.values()])
-    is_taken = ranking.scores >= thresholds[ranking.boards]
-    truths = ranking.truths.sum(0)
-    (precisions,) = ranking.average_precision(np.ones((1, len(per_board)), int))
-
-    per_class = {name: ClassBoxScores() for name in classes}
-    for label in np.flatnonzero(truths).tolist():
-        per_class[classes[label]] = ClassBoxScores(
-            ap=precisions[label].mean(),
-            ap50=precisions[label, AT_50],
-            ap75=precisions[label, AT_75],
-            boxes=truths[label],
-            **ranking.rates(is_taken & (ranking.labels == label), AT_50, truths[label]),
-        )
-    present = precisions[truths > 0]
-    return DetectScores(
-        map=present.mean(),
-        map50=present[:, AT_50].mean(),
-        map75=present[:, AT_75].mean(),
-        **ranking.rates(is_taken, AT_50, truths.sum()),
-        pooled_ap33=ranking.pooled_average_precision(AT_33),
-        f1_33=ranking.rates(is_taken, AT_33, truths.sum())["f1"],
-        threshold=np.median(thresholds),
-        per_class=per_class,
-        undefined_classes=[name for name, count in zip(classes, truths, strict=True) if not count],
-        per_board=dict(per_board),
-    )

@@ -1,7 +1,7 @@
 """Detection: a box, a class and a score for every object. docs/detection.md has the method."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from fusion.data.selection import Selection
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
-from fusion.tasks.detect import scores as box_scores
 from fusion.tasks.detect.box_coder import (
     BOX_CHANNELS,
     SCALES,
@@ -20,7 +19,7 @@ from fusion.tasks.detect.box_coder import (
 )
 from fusion.tasks.detect.postprocessing import Candidates, as_boxes, find_candidates, merged
 from fusion.tasks.detect.result import Detection
-from fusion.tasks.detect.scores import DetectScores, Matches
+from fusion.tasks.detect.scores import DetectScores
 from fusion.tasks.drawing import BoxDrawing
 from fusion.tasks.outputs import Strip
 from fusion.tasks.result import Request
@@ -29,6 +28,7 @@ from registry import FusionError
 
 if TYPE_CHECKING:
     from torch import nn
+    from torchmetrics import Metric
 
     from fusion.data.crops import Crops
     from registry import Geometric
@@ -39,9 +39,7 @@ FIRST_LOGIT = -4.6
 """An objectness of 0.01, so that the empty cells do not swamp the first steps."""
 
 
-class Detect(Task[Boxes, DetectScores]):
-    headline = "map"
-    headline_name = "mAP50:95"
+class Detect(Task[Boxes]):
     scores_type = DetectScores
     result_type = Detection
 
@@ -129,40 +127,10 @@ class Detect(Task[Boxes, DetectScores]):
         longer = (corners[:, 2:] - corners[:, :2]).max(1) / reduction
         return (longer >= least) & (longer <= most)
 
-    def compare(self, predicted: Boxes, truth: Boxes) -> Matches:
-        return box_scores.match(predicted, truth, len(self.classes), self.threshold)
+    def metrics(self) -> dict[str, "Metric"]:
+        from fusion.tasks.detect.metrics import BoxMetric
 
-    def score(self, per_board: Mapping[str, Matches]) -> DetectScores:
-        if not any(any(matches.truths) for matches in per_board.values()):
-            raise FusionError(f"The boards {', '.join(per_board)} have no box to score.")
-        return box_scores.detect_scores(per_board, self.classes)
-
-    def choices(self, scores: DetectScores) -> dict[str, float]:
-        return {"threshold": box_scores.Ranking.of([*scores.per_board.values()]).best_threshold()}
-
-    def pooled(self, parts: Sequence[DetectScores]) -> DetectScores:
-        return self.score({board: own for part in parts for board, own in part.per_board.items()})
-
-    def resampled(
-        self, scores: DetectScores, boards: Sequence[str], counts: np.ndarray
-    ) -> np.ndarray:
-        return box_scores.mean_average_precision([scores.per_board[b] for b in boards], counts)
-
-    def figures(self, scores: DetectScores) -> dict[str, float | None]:
-        keys = ("map", "map50", "map75", "precision", "recall", "f1", "pooled_ap33", "f1_33")
-        return {key: getattr(scores, key) for key in keys}
-
-    def class_figures(self, scores: DetectScores) -> dict[str, dict[str, float | None]]:
-        return {
-            metric: {name: getattr(own, metric) for name, own in scores.per_class.items()}
-            for metric in ("ap", "ap50", "ap75", "precision", "recall", "f1")
-        }
-
-    def in_brief(self, scores: DetectScores) -> str:
-        return (
-            f"mAP50:95 {scores.map:.3f}, mAP50 {scores.map50:.3f}, mAP75 {scores.map75:.3f}, "
-            f"F1 {scores.f1:.3f} at a score of {scores.threshold:.2f}"
-        )
+        return {"scores": BoxMetric(self.classes, self.threshold)}
 
     def predict(self, request: Request) -> Detection:
         boxes, asked = self.decide(request.strips()), request.options.threshold

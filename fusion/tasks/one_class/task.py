@@ -13,21 +13,16 @@ from fusion.data.parts import TURNS
 from fusion.data.selection import Selection
 from fusion.io.boxes import Boxes
 from fusion.tasks.classify.task import TRAINING_REPEATS, Classify
-from fusion.tasks.confusion import ClassifyScores, classify_scores, confusion_matrix
 from fusion.tasks.decisions import softmax
+from fusion.tasks.one_class.scores import OneClassScores
 from registry import FusionError
 
 if TYPE_CHECKING:
     from torch import nn
+    from torchmetrics import Metric
 
     from fusion.data.crops import Crops
     from registry import Geometric
-
-
-class OneClassScores(ClassifyScores):
-    auc: float | None
-    best_threshold: float
-    """Of the scored boards themselves. Only that of the validation boards is ever used."""
 
 
 class OneClass(Classify):
@@ -67,34 +62,7 @@ class OneClass(Classify):
         strangeness = (softmax(logits, -1) * ~same).sum(2).mean(0)
         return (strangeness >= self.chosen.get("threshold", np.inf)).astype(np.int64), strangeness
 
-    def compare(self, predicted: Boxes, truth: Boxes) -> tuple[Any, np.ndarray]:
-        return predicted.scores, truth.labels
+    def metrics(self) -> dict[str, "Metric"]:
+        from fusion.tasks.one_class.metrics import OneClassMetric
 
-    def score(self, per_board: Mapping[str, Any]) -> OneClassScores:
-        """While the network is trained there is no threshold yet, and the best one stands in."""
-        from sklearn.metrics import roc_auc_score
-
-        strangeness, labels = (np.concatenate(own) for own in zip(*per_board.values(), strict=True))
-        best = _best_threshold(strangeness, labels)
-        threshold = self.chosen.get("threshold", best)
-        matrices = {
-            board: confusion_matrix((own >= threshold).astype(np.int64), truth, 2)
-            for board, (own, truth) in per_board.items()
-        }
-        scores = classify_scores(matrices, self.classes)
-        auc = None if scores.undefined_classes else roc_auc_score(labels, strangeness)
-        return OneClassScores(**dict(scores), auc=auc, best_threshold=best)
-
-    def choices(self, scores: ClassifyScores) -> dict[str, float]:
-        assert isinstance(scores, OneClassScores)
-        return {"threshold": scores.best_threshold}
-
-
-def _best_threshold(strangeness: np.ndarray, labels: np.ndarray) -> float:
-    """By macro F1, since on balanced parts the F1 of one class rewards condemning them all."""
-    levels, ranks = np.unique(strangeness, return_inverse=True)
-    good, bad = (np.bincount(ranks, labels == label, len(levels)) for label in (0, 1))
-    passed, caught = good.cumsum() - good, bad[::-1].cumsum()[::-1]
-    errors = len(labels) - passed - caught
-    total = sum(hits / np.maximum(2 * hits + errors, 1) for hits in (passed, caught))
-    return float(levels[np.argmax(total)]) if len(levels) else 1.0
+        return {"scores": OneClassMetric(self.classes, self.chosen.get("threshold"))}

@@ -1,0 +1,1 @@
+"""Further scores for `train.metrics`, beyond those that every run has."""

@@ -18,7 +18,7 @@ import fusion
 from fusion.model import chain
 from fusion.simulate.dataset import write_dataset
 from fusion.simulate.pcb_vision import write_pcb_vision
-from fusion.training import plan
+from fusion.training import fitting, plan
 from registry import catalogue
 
 ROOT = Path(__file__).parents[1]
@@ -45,7 +45,8 @@ def follow(workspace, command, monkeypatch, scratch_registry, offline_wandb):
     """Does what a page says. Gives the names that its Python left."""
     monkeypatch.chdir(workspace)
     monkeypatch.setattr(sys, "path", [*sys.path])
-    monkeypatch.setattr(plan, "automatic_steps", lambda *_: 2)
+    for module in (plan, fitting):
+        monkeypatch.setattr(module, "automatic_steps", lambda *_: 2)
     override = chain.pretrained_override
     monkeypatch.setattr(chain, "pretrained_override", lambda plugin, _: override(plugin, False))
 

@@ -64,7 +64,8 @@ def _object_size(masks: Sequence[np.ndarray]) -> float | None:
             differs = one != other
             outline += _histogram(one[differs]) + _histogram(other[differs])
     sizes = 4 * area[outline > 0] / outline[outline > 0]
-    return float(np.median(sizes)) if len(sizes) else None
+    # The lower median, so that a background never counts when there is one class beside it.
+    return float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else None
 
 
 def _is_upright(selection: Selection, samples: Sequence[str]) -> bool:

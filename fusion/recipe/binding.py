@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fusion.recipe.modalities import not_in_store, with_store_names
+from fusion.recipe.modalities import with_store_names
 from fusion.recipe.schema import SAME_AS, Recipe, Spec
 from fusion.store.reader import Store
 from registry import FusionError, unknown
@@ -28,8 +28,6 @@ def bind(recipe: Recipe, store: Store) -> Recipe:
         encoders.update(dict.fromkeys(encoders, "identity"))
     if not encoders:
         raise FusionError("The recipe has no encoder. Add model.encoders, or `base: fused`.")
-    for name in encoders.keys() - store.modalities.keys():
-        raise not_in_store(name, store)
     for name in set(recipe.train.freeze) - encoders.keys():
         raise unknown("encoder for train.freeze", name, encoders)
     for key in ("bands", "scales"):

@@ -47,6 +47,8 @@ def with_store_names(recipe: Recipe, store: Store, every: bool = False) -> Recip
     for section, key in (path.split(".") for path in BY_MODALITY):
         own = config[section][key]
         for name in own.keys() - store.modalities.keys() - {*USUAL_NAMES}:
+            if key == "encoders":
+                raise _not_in_store(name, store)
             raise unknown(f"modality for {section}.{key}", name, store.modalities)
         config[section][key] = {name: own.get(name, own.get(models[name])) for name in models}
     config["train"]["freeze"] = [
@@ -118,7 +120,7 @@ def _one_each(named: Sequence[str], store: Store) -> dict[str, str]:
         meant = [own for own in meant_by(name, store) if own in store.modalities]
         if meant != [name]:
             if len(meant) != 1 or meant[0] in named:
-                raise not_in_store(name, store)
+                raise _not_in_store(name, store)
             note(f"Using the modality {meant[0]!r} as {name}.")
         models[meant[0]] = name
     return models
@@ -129,7 +131,7 @@ def _own_settings(fit: Fit, inputs: list[str], store: Store) -> Iterator[tuple[s
     for key, value in fit.settings:
         name = modality_in(key)
         if name and key.startswith("model.") and value is not None and not meant_by(name, store):
-            raise not_in_store(name, store)
+            raise _not_in_store(name, store)
         if name and name not in (*store.modalities, *USUAL_NAMES):
             raise unknown(f"modality for {key}", name, store.modalities)
         for own in _own_keys(key, store):
@@ -139,7 +141,7 @@ def _own_settings(fit: Fit, inputs: list[str], store: Store) -> Iterator[tuple[s
                 inputs = [other for other in inputs if other != modality_in(own)]
 
 
-def not_in_store(name: str, store: Store) -> FusionError:
+def _not_in_store(name: str, store: Store) -> FusionError:
     return FusionError(
         f"The recipe encodes {name!r}, but the store holds {', '.join(store.modalities)}. "
         f"Choose another recipe, or drop that input with model.encoders.{name}=null and "

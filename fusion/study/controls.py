@@ -6,7 +6,6 @@ import numpy as np
 
 from fusion.data.selection import Selection
 from fusion.io.console import note
-from fusion.recipe.binding import bind
 from fusion.recipe.loading import changed
 from fusion.recipe.modalities import is_cube, restricted
 from fusion.recipe.schema import Recipe
@@ -41,7 +40,7 @@ def with_controls(variants: list[Variant], store: Store) -> list[Variant]:
 
 
 def parameters_of(recipe: Recipe, store: Store) -> int:
-    recipe = bind(changed(recipe, {"model.pretrained": False}, "The control"), store)
+    recipe, _ = fit_to_store(changed(recipe, {"model.pretrained": False}, "The control"), store)
     network = task_for(recipe, store).network(Selection(store, recipe.data).modalities)
     return sum(parameter.numel() for parameter in network.parameters())
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from importlib.metadata import version
 
+import numpy as np
+
 from fusion.data.selection import Selection
-from fusion.model.hardware import choose_hardware
-from fusion.recipe.binding import bind
+from fusion.recipe.facts import Choice
 from fusion.recipe.loading import changed
 from fusion.recipe.schema import Recipe
 from fusion.runs.identity import code_fingerprints, file_fingerprints, identified, parents_of
@@ -14,10 +15,9 @@ from fusion.runs.record import Record, Source
 from fusion.store.reader import Store
 from fusion.tasks.catalogue import task_for
 from fusion.tasks.metrics import metric_settings
-from fusion.tasks.task import Task
+from fusion.training.fitting import automatic_steps, fit_to_store
 
 STEP_LIMITS = (100, 6000)
-GPU_FACTOR = 4
 VALIDATIONS = 8
 RECORDED_VERSIONS = ("pcb-fusion", "torch", "lightning", "timm", "kornia", "numpy", "scikit-learn")
 
@@ -28,6 +28,8 @@ class Plan:
 
     record: Record
     store: Store
+    choices: tuple[Choice, ...] = ()
+    """What the recipe's rules chose for this store."""
 
     @property
     def recipe(self) -> Recipe:
@@ -39,10 +41,12 @@ class Plan:
 
 def plan_run(recipe: Recipe, store: Store) -> Plan:
     """Check a recipe against a store, without building or training anything."""
-    recipe = bind(recipe, store)
+    recipe, choices = fit_to_store(recipe, store)
     selection = Selection(store, recipe.data)
     task = task_for(recipe, store)
-    steps = recipe.train.steps or automatic_steps(selection, task)
+    steps = recipe.train.steps or automatic_steps(
+        float(np.clip(task.usual_steps(selection), *STEP_LIMITS)), recipe
+    )
     every = recipe.train.validate_every or max(steps // VALIDATIONS, 25)
     settings = {"train.steps": steps, "train.validate_every": every, **task.settings(selection)}
     recipe = changed(recipe, settings | metric_settings(task), "The recipe")
@@ -75,12 +79,4 @@ def plan_run(recipe: Recipe, store: Store) -> Plan:
         inherited_steps=sum(p.outcome.steps + p.record.inherited_steps for p in parents),
         versions={package: version(package) for package in RECORDED_VERSIONS},
     )
-    return Plan(identified(record), store)
-
-
-def automatic_steps(selection: Selection, task: Task) -> int:
-    """The task's usual number within limits, times the effort, and four times that on a GPU."""
-    low, high = STEP_LIMITS
-    steps = max(min(max(task.usual_steps(selection), low), high) * task.recipe.train.effort, low)
-    on_gpu = choose_hardware(task.recipe.train.accelerator).device.type == "cuda"
-    return 50 * round(steps / 50) * (GPU_FACTOR if on_gpu else 1)
+    return Plan(identified(record), store, tuple(choices))

@@ -2,6 +2,7 @@ import pytest
 
 from fusion import load_recipe
 from fusion.recipe.binding import bind
+from fusion.training.plan import plan_run
 from registry import FusionError
 
 
@@ -37,8 +38,9 @@ def test_naming_another_plug_in_drops_the_old_options(overrides, expected):
 
 
 @pytest.mark.parametrize(("recipe", "removed"), [("rgb", "hsi"), ("hsi", "rgb")])
-def test_a_single_modality_recipe_is_the_fused_one_less_an_input(recipe, removed):
-    assert load_recipe(recipe) == load_recipe("fused", [f"model.encoders.{removed}=null"])
+def test_a_single_modality_recipe_is_the_fused_one_less_an_input(tiny_store, recipe, removed):
+    fused = load_recipe("fused", [f"model.encoders.{removed}=null"])
+    assert plan_run(load_recipe(recipe), tiny_store).recipe == plan_run(fused, tiny_store).recipe
 
 
 def test_changing_one_option_keeps_the_others():

@@ -1,13 +1,17 @@
 from .augmentation import Batch as Batch
 from .augmentation import Geometric as Geometric
 from .catalogue import register_augmentation as register_augmentation
+from .catalogue import register_callback as register_callback
 from .catalogue import register_decoder as register_decoder
 from .catalogue import register_encoder as register_encoder
 from .catalogue import register_feature as register_feature
 from .catalogue import register_fusion as register_fusion
+from .catalogue import register_logger as register_logger
 from .catalogue import register_loss as register_loss
 from .catalogue import register_metric as register_metric
 from .catalogue import register_model as register_model
+from .catalogue import register_optimiser as register_optimiser
+from .catalogue import register_schedule as register_schedule
 from .contract import UNLABELLED as UNLABELLED
 from .contract import Level as Level
 from .contract import Modality as Modality

@@ -18,11 +18,20 @@ Factory = TypeVar("Factory", bound=Callable[..., Any])
 
 
 class Catalogue:
-    """The plug-ins of one kind, by name. Built-in and installed ones load on first use."""
+    """The plug-ins of one kind, by name. Built-in and installed ones load on first use.
 
-    def __init__(self, kind: str, package: str) -> None:
+    Args:
+        kind: What one of them is called.
+        package: The package that holds the built-in ones, if there are any.
+        library: A library's module and a base class in it. That module's public subclasses can be
+            named without being registered, in upper or lower case.
+    """
+
+    def __init__(
+        self, kind: str, package: str | None, library: tuple[str, str] | None = None
+    ) -> None:
         self.kind = kind
-        self._package = package
+        self._package, self._library = package, library
         self._plugins: dict[str, Plugin] = {}
 
     def register(self, name: str) -> Callable[[Factory], Factory]:
@@ -53,6 +62,10 @@ class Catalogue:
 
     def __getitem__(self, name: str) -> Plugin:
         plugins = self.all()
+        if name not in plugins and self._library:
+            classes = _library_classes(*self._library)
+            plugins = {key: Plugin(self.kind, key, own) for key, own in classes.items()} | plugins
+            name = {key.lower(): key for key in plugins}.get(name.lower(), name)
         if name not in plugins:
             raise FusionError(
                 f"{unknown(self.kind, name, plugins)} "
@@ -75,7 +88,19 @@ def _is_rerun_cell(old: Callable[..., Any], new: Callable[..., Any]) -> bool:
 
 
 @cache
-def _load_built_ins(package: str) -> None:
+def _library_classes(module: str, base: str) -> dict[str, type]:
+    members = vars(importlib.import_module(module))
+    return {
+        name: own
+        for name, own in members.items()
+        if isinstance(own, type) and members[base] in own.__mro__[1:] and not name.startswith("_")
+    }
+
+
+@cache
+def _load_built_ins(package: str | None) -> None:
+    if package is None:
+        return
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
         importlib.import_module(f"{package}.{module.name}")
 
@@ -100,9 +125,26 @@ LOSSES = Catalogue("loss", "registry.losses")
 AUGMENTATIONS = Catalogue("augmentation", "registry.augmentations")
 METRICS = Catalogue("metric", "registry.metrics")
 FEATURES = Catalogue("feature", "registry.features")
+OPTIMISERS = Catalogue("optimiser", "registry.optimisers", ("torch.optim", "Optimizer"))
+SCHEDULES = Catalogue("schedule", "registry.schedules", ("torch.optim.lr_scheduler", "LRScheduler"))
+CALLBACKS = Catalogue("callback", None, ("lightning.pytorch.callbacks", "Callback"))
+LOGGERS = Catalogue("logger", None, ("lightning.pytorch.loggers", "Logger"))
 CATALOGUES = {
     catalogue.kind: catalogue
-    for catalogue in (ENCODERS, FUSIONS, DECODERS, MODELS, LOSSES, AUGMENTATIONS, METRICS, FEATURES)
+    for catalogue in (
+        ENCODERS,
+        FUSIONS,
+        DECODERS,
+        MODELS,
+        LOSSES,
+        AUGMENTATIONS,
+        METRICS,
+        FEATURES,
+        OPTIMISERS,
+        SCHEDULES,
+        CALLBACKS,
+        LOGGERS,
+    )
 }
 
 register_encoder = ENCODERS.register
@@ -113,3 +155,7 @@ register_loss = LOSSES.register
 register_augmentation = AUGMENTATIONS.register
 register_metric = METRICS.register
 register_feature = FEATURES.register
+register_optimiser = OPTIMISERS.register
+register_schedule = SCHEDULES.register
+register_callback = CALLBACKS.register
+register_logger = LOGGERS.register

@@ -17,6 +17,13 @@ from registry.sources import Code
 REQUIRED = inspect.Parameter.empty
 FIRST_REVISION = "revision 1"
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_WITHOUT_FIRST = ("callback", "logger")
+_SUPPLIED = {
+    "optimiser": ("lr", "weight_decay", "may_fuse"),
+    "schedule": ("steps", "total_steps", "max_lr"),
+    "logger": ("save_dir",),
+}
+"""By kind, the arguments that the engine gives to a constructor that names them."""
 
 
 @dataclass(frozen=True)
@@ -73,13 +80,14 @@ class Plugin:
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The constructor's arguments after the first, which the engine supplies."""
-        _, *rest = inspect.signature(self.factory, eval_str=True).parameters.values()
+        every = [*inspect.signature(self.factory, eval_str=True).parameters.values()]
+        rest = every if self.kind in _WITHOUT_FIRST else every[1:]
         return {parameter.name: parameter for parameter in rest if parameter.kind not in _VARIADIC}
 
     @property
     def options(self) -> dict[str, inspect.Parameter]:
         """The parameters that a recipe may set."""
-        supplied = getattr(self.factory, "supplied", ())
+        supplied = getattr(self.factory, "supplied", _SUPPLIED.get(self.kind, ()))
         return {name: value for name, value in self.parameters.items() if name not in supplied}
 
     def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -96,8 +104,9 @@ class Plugin:
         """Call the constructor. Of `supplied`, it gets only what it asks for."""
         wanted = {name: value for name, value in supplied.items() if name in self.parameters}
         arguments = self.checked(options) | wanted
+        leading = () if self.kind in _WITHOUT_FIRST else (first,)
         try:
-            return self.factory(first, **arguments)
+            return self.factory(*leading, **arguments)
         except FusionError as error:
             raise FusionError(f"The {self} could not be built. {error}") from error
         except Exception as error:

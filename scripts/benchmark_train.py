@@ -15,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 import torch
+from lightning.pytorch.callbacks import LambdaCallback
 from paper_unet import PaperUNet
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
@@ -91,17 +92,16 @@ def recipe_rates(name, overrides, store, folder):
     settings = [f"train.steps={steps}", f"train.validate_every={steps}"]
     setup = set_up(plan_run(fusion.load_recipe(name, settings + overrides), store))
     starts = []
-    hook = setup.trainee.loss.register_forward_hook(lambda *_: starts.append(time.perf_counter()))
-    feed = fit(setup, folder)
-    hook.remove()
+    clock = LambdaCallback(on_train_batch_start=lambda *_: starts.append(time.perf_counter()))
+    prefetcher, crops = fit(setup, folder, callbacks=[clock]).train_dataloader, setup.data.crops
 
     step = (starts[-1] - starts[WARM_STEPS - 1]) / TIMED_STEPS
-    pixels = setup.crops.batch * setup.crops.shape[0] * setup.crops.shape[1]
+    pixels = crops.batch * crops.shape[0] * crops.shape[1]
     labeller = restore(fusion.open_run(folder))
     selection = setup.plan.selection()
     view = selection.view(selection.boards("test")[0])
     predicting = BOARD[0] * BOARD[1] / seconds(lambda: labeller.labels(view), 10)
-    return pixels / step, predicting, feed.waited / steps / step
+    return pixels / step, predicting, prefetcher.waited / steps / step
 
 
 def main():

@@ -35,7 +35,7 @@ def predict(
     expected: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Check the boxes against a list of parts.")
     ] = None,
-    accelerator: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
+    accelerator: Annotated[Literal["auto", "cpu", "cuda", "mps"], typer.Option()] = "auto",
     plugin: Plugins = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,

@@ -81,6 +81,10 @@ class Body(nn.Module):
     def fit(self, samples: Mapping[str, list[Tensor]]) -> None:
         self.encoders.fit(samples)
 
+    def encoder_parts(self, name: str) -> list[nn.Module]:
+        """The layers that the recipe lists as a modality's stems and encoder."""
+        return [self.encoders.chain(name)]
+
 
 class FeatureFusion(Body):
     """Encoders, then the head, then the decoder. With one modality there is no head."""
@@ -173,6 +177,10 @@ class InputFusion(Body):
             with torch.no_grad():
                 self.trunk.fit({self.name: [self._stacked(inputs) for inputs in together]})
 
+    def encoder_parts(self, name: str) -> list[nn.Module]:
+        trunk = self.trunk.encoder_parts(name) if name == self.name else []
+        return [*super().encoder_parts(name), *trunk]
+
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
         return self.trunk({self.name: self._stacked(inputs)})
 
@@ -203,6 +211,9 @@ class WholeModel(Body):
     def fit(self, samples: Mapping[str, list[Tensor]]) -> None:
         if hasattr(self.model, "fit"):
             self.model.fit(samples)
+
+    def encoder_parts(self, name: str) -> list[nn.Module]:
+        return [self.model.encoder_of(name)] if hasattr(self.model, "encoder_of") else []
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
         return self.output(as_pyramid(self.model(inputs))[0])

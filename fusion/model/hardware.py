@@ -12,25 +12,53 @@ from registry import FusionError
 
 @dataclass(frozen=True)
 class Hardware:
+    """A device, and which half precision is mixed with float32 on it, if either is."""
+
     device: torch.device
     bfloat16: bool
+    float16: bool = False
+
+    @property
+    def precision(self) -> str:
+        return "bfloat16" if self.bfloat16 else "float16" if self.float16 else "float32"
 
     def autocast(self) -> torch.autocast:
+        """The precision of prediction. A CPU is slow in float16, so it keeps to float32."""
+        if self.float16 and self.device.type != "cpu":
+            return torch.autocast(self.device.type, torch.float16)
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
 
 
 def choose_hardware(accelerator: str = "auto", precision: str | int = "auto") -> Hardware:
-    """A GPU if there is one, and bfloat16 only where the hardware has instructions for it."""
-    if accelerator == "cuda" and not torch.cuda.is_available():
-        raise FusionError("PyTorch sees no GPU here. Set train.accelerator=auto to use the CPU.")
+    """Settle where a network runs.
+
+    Args:
+        accelerator: `cpu`, `cuda`, `mps`, or `auto` for a GPU of either kind if there is one.
+        precision: `32`, `bf16`, `16`, or `auto` for bfloat16 where the hardware has instructions
+            for it and float32 elsewhere.
+    """
+    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    if accelerator == "auto":
+        accelerator = next((kind for kind, is_there in present.items() if is_there()), "cpu")
+    elif accelerator in present and not present[accelerator]():
+        raise FusionError(
+            f"PyTorch sees no GPU here for {accelerator!r}. "
+            "Set train.accelerator=auto to use what there is."
+        )
     keep_freed_memory()
-    if accelerator != "cpu" and torch.cuda.is_available():
+    if accelerator == "cuda":
         device = torch.device("cuda", torch.cuda.current_device())
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        device = torch.device("cpu")
-        native = torch.cpu._is_avx512_bf16_supported()
-    return Hardware(device, native if precision == "auto" else precision == "bf16")
+        device = torch.device(accelerator)
+        native = accelerator == "cpu" and _cpu_has_bfloat16()
+    bfloat16 = native if precision == "auto" else precision == "bf16"
+    return Hardware(device, bfloat16, float16=str(precision) == "16")
+
+
+def _cpu_has_bfloat16() -> bool:
+    """The oldest PyTorch that we support has no public way to ask."""
+    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 @cache

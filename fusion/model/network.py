@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from fusion.model.bodies import Body, OutputLayer, build_body
 from fusion.recipe.schema import ModelConfig
-from registry import Modality
+from registry import FusionError, Modality
 from registry.blocks import Standardise
 from registry.pyramid import resized
 
@@ -44,6 +44,16 @@ class Network(nn.Module):
     def stride(self) -> int:
         """Moving the input by a multiple of this many frame pixels moves the logits with it."""
         return self.body.stride
+
+    def encoder_parts(self, name: str) -> list[nn.Module]:
+        """The layers that `train.freeze` holds still for a modality."""
+        parts = self.body.encoder_parts(name)
+        if not any(part.state_dict() for part in parts):
+            raise FusionError(
+                f"train.freeze names {name!r}, whose encoder has no weights to freeze. A whole "
+                "network must say which are that modality's, with a method encoder_of(name)."
+            )
+        return parts
 
     def standardiser(self, name: str) -> Standardise:
         standardise = self.standardisers[list(self.modalities).index(name)]

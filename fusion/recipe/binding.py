@@ -8,6 +8,7 @@ from fusion.store.reader import Store
 from registry import FusionError, unknown
 from registry.catalogue import (
     AUGMENTATIONS,
+    CALLBACKS,
     DECODERS,
     ENCODERS,
     FEATURES,
@@ -15,6 +16,8 @@ from registry.catalogue import (
     LOSSES,
     METRICS,
     MODELS,
+    OPTIMISERS,
+    SCHEDULES,
 )
 from registry.plugin import Plugin
 
@@ -64,6 +67,9 @@ def plugins_of(recipe: Recipe) -> Iterator[tuple[Plugin, Spec]]:
             yield FUSIONS[model.fusion.name], model.fusion
     yield from ((LOSSES[spec.name], spec) for spec in recipe.train.loss)
     yield from ((AUGMENTATIONS[spec.name], spec) for spec in recipe.train.augment)
+    yield from ((CALLBACKS[spec.name], spec) for spec in recipe.train.callbacks)
+    yield OPTIMISERS[recipe.train.optimiser.name], recipe.train.optimiser
+    yield SCHEDULES[recipe.train.schedule.name], recipe.train.schedule
 
 
 def _grid(grid: str | None, used: list[str], store: Store) -> str | None:

@@ -58,6 +58,11 @@ def _without_nulls(value: Any) -> Any:
     return {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else value
 
 
+def _bare(spec: Spec) -> Any:
+    return spec.model_dump() if spec.options else spec.name
+
+
+Named = Annotated[Spec, PlainSerializer(_bare)]
 Specs = Annotated[tuple[Spec, ...], BeforeValidator(_listed), PlainSerializer(_unlisted)]
 SomeSpecs = Annotated[Specs, Field(min_length=1)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
@@ -143,23 +148,27 @@ class TrainConfig(Section):
     augment: Specs = tuple(Spec(name=name) for name in ("flip", "affine", "colour", "illumination"))
     plain_ending: float = Field(default=0.0, ge=0, le=1)
     modality_dropout: float = Field(default=0.0, ge=0, lt=1)
-    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    optimiser: Named = Spec(name="adamw")
     rate: PositiveFloat = 3e-3
     pretrained_rate: PositiveFloat = 0.3
     weight_decay: NonNegativeFloat = 0.05
-    schedule: Literal["cosine", "constant"] = "cosine"
+    schedule: Named = Spec(name="cosine")
+    clip: PositiveFloat | None = None
+    accumulate: int = Field(default=1, gt=0, le=1024)
     ema: Annotated[float, Field(gt=0, lt=1)] | Span | None = None
     keep: Literal["best", "last"] = "best"
     validate_every: PositiveInt | None = None
     metrics: Specs = ()
     monitor: str | None = None
     patience: PositiveInt | None = None
+    callbacks: Specs = ()
+    loggers: Specs = ()
     freeze: Names = ()
     warm_start: Names = ()
     fine_tune: str | None = None
-    precision: Literal["auto", "32", "bf16", 32] = "auto"
+    precision: Literal["auto", "32", "bf16", "16", 32, 16] = "auto"
     compile: bool = False
-    accelerator: Literal["auto", "cpu", "cuda"] = "auto"
+    accelerator: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     devices: PositiveInt = 1
     nodes: PositiveInt = 1
 

@@ -17,7 +17,7 @@ from registry.plugin import FIRST_REVISION, Plugin
 PARENT_KEYS = ("train.fine_tune", "train.warm_start")
 """The keys that name other runs. Which runs they are counts, and where they lie does not."""
 
-IDLE_KEYS = ("train.accelerator", "train.effort")
+IDLE_KEYS = ("train.accelerator", "train.effort", "train.loggers")
 """Where a run trains is free to change, and its effort has become its number of steps."""
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import torch
+from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import WeightAveraging
 from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
@@ -30,6 +31,16 @@ class MovingAverage(WeightAveraging):
         span = max(ema.span * steps, 1) if isinstance(ema, Span) else 1 / (1 - ema)
         self.every = max(math.floor(min(span, steps) / UPDATES_IN_A_SPAN), 1)
         self.decay, self.steps = (1 - 1 / span) ** self.every, steps
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        """The average is kept where the module is, and Lightning has not moved that yet."""
+        super().setup(trainer, pl_module.to(trainer.strategy.root_device), stage)
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """The average stays in place until the other callbacks have seen the scores."""
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        super().on_validation_epoch_end(trainer, pl_module)
 
     def should_update(self, step_idx: int | None = None, epoch_idx: int | None = None) -> bool:
         """At the first step, and then at even distances that end on the last one."""

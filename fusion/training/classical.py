@@ -1,7 +1,6 @@
 """Fit a scikit-learn model to registered features, and leave a run folder like any other."""
 
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +16,7 @@ from fusion.training.plan import Plan
 from registry import FusionError
 
 
-def fit_classical(
-    plan: Plan, folder: Path, watch: Callable[[dict[str, float]], None] | None
-) -> None:
+def fit_classical(plan: Plan, folder: Path) -> None:
     """The folder is touched only once the model is fitted, so a failure replaces nothing."""
     started, record, spec = time.perf_counter(), plan.record, plan.recipe.model.classical
     assert spec is not None
@@ -46,8 +43,6 @@ def fit_classical(
         signature=describe.signature().tolist(),
     )
     finish_run(folder, record, outcome, moments, [row])
-    if watch:
-        watch(row)
 
 
 def _gathered(

@@ -1,10 +1,12 @@
 """Start the processes of a run that spans several devices."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from lightning.fabric.plugins.environments.lightning import find_free_network_port
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 from torch import multiprocessing
 
@@ -28,8 +30,8 @@ def external_rank(plan: Plan) -> int | None:
     return None
 
 
-def launch(plan: Plan, folder: Path) -> None:
-    """Train with one new process a device, on this machine."""
+def launch(plan: Plan, folder: Path, loggers: Sequence[Logger] = ()) -> None:
+    """Train with one new process a device, on this machine. The `loggers` are pickled for them."""
     devices = plan.recipe.train.devices
     if 0 < torch.cuda.device_count() < devices and plan.recipe.train.accelerator != "cpu":
         raise FusionError(
@@ -37,7 +39,8 @@ def launch(plan: Plan, folder: Path) -> None:
         )
     threads = max(torch.get_num_threads() // devices, 1)
     complaints = multiprocessing.get_context("spawn").SimpleQueue()
-    arguments = (plan, folder, loaded_files(), find_free_network_port(), threads, complaints)
+    port = find_free_network_port()
+    arguments = (plan, folder, loggers, loaded_files(), port, threads, complaints)
     try:
         multiprocessing.spawn(_work, arguments, devices)
     except (multiprocessing.ProcessRaisedException, multiprocessing.ProcessExitedException):
@@ -50,6 +53,7 @@ def _work(
     rank: int,
     plan: Plan,
     folder: Path,
+    loggers: Sequence[Logger],
     plugins: tuple[Path, ...],
     port: int,
     threads: int,
@@ -60,7 +64,7 @@ def _work(
     torch.set_num_threads(threads)
     try:
         load_plugin(*plugins)
-        fit(set_up(plan), folder)
+        fit(set_up(plan), folder, () if rank else loggers)
     except FusionError as error:
         complaints.put(str(error))
         raise

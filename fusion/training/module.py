@@ -1,124 +1,194 @@
-"""One training step, as Lightning runs it."""
+"""The LightningModule of every run."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from fusion.data.crops import KeptBatch
-from fusion.model.chain import Chain
-from fusion.model.network import Network
+from fusion.data.prefetch import Numbered
+from fusion.inference.labeller import Labeller
 from fusion.recipe.schema import Recipe
-from fusion.runs.record import FORMAT_VERSION
+from fusion.training.curves import Curves
 from fusion.training.objective import Objective
-from registry import Batch
+from fusion.training.optimisation import optimiser_and_schedule
+from fusion.training.validation import Validated, Validator
+from registry import Batch, FusionError
 
-WARM_UP = 0.05
-"""The share of a cosine schedule over which the rate rises."""
+POINTS_IN_A_CURVE = 100
+LOGGING_LIMITS = (10, 50)
 
 
-class Trainee(LightningModule):
-    def __init__(
-        self, network: Network, objective: Objective, augment: nn.Module, recipe: Recipe
-    ) -> None:
-        super().__init__()
-        self.network, self.objective, self.augment = network, objective, augment
-        self.shown: dict[str, Tensor] = {}
-        self.seed, self.config = recipe.seed, recipe.train
-        self.logits = torch.compile(network.forward) if recipe.train.compile else network.forward
-        for chain in self._frozen():
-            chain.requires_grad_(False)
-        self.train()
+class TrainingBatch(NamedTuple):
+    """Augmented crops. `shown` has, for a modality that some lack, the indices of the others."""
 
-    def train(self, mode: bool = True) -> "Trainee":
-        super().train(mode)
-        for chain in self._frozen():
-            chain.eval()
+    inputs: dict[str, Tensor]
+    labels: Tensor
+    shown: dict[str, Tensor]
+
+
+class Shared:
+    """Holds what a copy of the module, as weight averaging makes one, must not copy."""
+
+    def __init__(self, validator: Validator) -> None:
+        self.validator = validator
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Shared":
         return self
 
-    def on_after_batch_transfer(self, batch: KeptBatch, dataloader_idx: int) -> Batch:
-        # Seeded by step, so that a resumed run draws what an unbroken one would.
-        seed = hash((self.seed, self.global_step, self.global_rank))
-        torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
-        with torch.no_grad():
-            return self._with_dropout(self.augment(batch.real()))
 
-    def transfer_batch_to_device(
-        self, batch: KeptBatch, device: torch.device, dataloader_idx: int
-    ) -> KeptBatch:
-        values = {name: kept.to(device, non_blocking=True) for name, kept in batch.values.items()}
-        return KeptBatch(values, batch.gains, batch.labels.to(device, non_blocking=True))
+class FusionModule(LightningModule):
+    """What callbacks get as `pl_module`. Its `network` is the model that the run saves.
 
-    def training_step(self, batch: Batch) -> dict[str, Any]:
-        loss = self.objective(self.network, self.logits, batch, self.shown)
-        return {"loss": loss.total, "terms": loss.terms}
+    Args:
+        validator: Holds the network with its task, and scores it.
+        objective: The weighted loss terms.
+        augment: The augmentations of values, as one module.
+        recipe: The run's recipe, with its number of steps settled.
+    """
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        state = checkpoint["state_dict"]
-        for key in [key for key in state if key.startswith("loss.")]:
-            state[f"objective.{key}"] = state.pop(key)
+    def __init__(
+        self, validator: Validator, objective: Objective, augment: nn.Module, recipe: Recipe
+    ) -> None:
+        super().__init__()
+        network, config = validator.model.network, recipe.train
+        self.network, self.objective, self.augment = network, objective, augment
+        self.recipe, self.config, self._shared = recipe, config, Shared(validator)
+        self._logits = torch.compile(network.forward) if config.compile else network.forward
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["format_version"] = FORMAT_VERSION
+        self.validate_every = config.validate_every or 1
+        low, high = LOGGING_LIMITS
+        usual = min(max((config.steps or 1) // POINTS_IN_A_CURVE, low), high)
+        self.log_every = min(usual, self.validate_every)
+        self.curves = Curves(self.validate_every * config.accumulate)
+        self.validated = Validated({}, {})
+        self._optimising: dict[str, Any] = {}
+        self._validation_losses: list[Tensor] = []
+
+        self._frozen = [part for name in config.freeze for part in network.encoder_parts(name)]
+        for part in self._frozen:
+            part.requires_grad_(False)
+        self.train()
+
+    @property
+    def validator(self) -> Validator:
+        return self._shared.validator
+
+    @property
+    def trained_model(self) -> Labeller:
+        """The network with its task and tiling, which answers for whole samples."""
+        return self.validator.model
+
+    def forward(self, inputs: dict[str, Tensor]) -> Tensor:
+        return self._logits(inputs)
+
+    def train(self, mode: bool = True) -> "FusionModule":
+        super().train(mode)
+        for part in self._frozen:
+            part.eval()
+        return self
 
     def configure_optimizers(self) -> Any:
-        config = self.config
-        groups = list(self._parameter_groups())
-        optimiser: torch.optim.Optimizer
-        if config.optimiser == "sgd":
-            optimiser = torch.optim.SGD(groups, momentum=0.9, nesterov=True, fused=True)
-        else:
-            kind = torch.optim.AdamW if config.optimiser == "adamw" else torch.optim.Adam
-            optimiser = kind(groups, fused=True)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda step: self._rate_factor(step)
-        )
+        optimiser, schedule = optimiser_and_schedule(self, self.config, self.validator.mode)
+        if isinstance(schedule, ReduceLROnPlateau):
+            # It is stepped after each validation, where Lightning would wait for the epoch's end.
+            watching = {"monitor": self.validator.monitor, "strict": False}
+            return [optimiser], [{"scheduler": schedule, **watching}]
         return [optimiser], [{"scheduler": schedule, "interval": "step"}]
 
-    def _rate_factor(self, step: int) -> float:
-        if self.config.schedule == "constant":
-            return 1.0
-        steps = self.config.steps or 1
-        return min((step + 1) / (WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
+    def on_fit_start(self) -> None:
+        model = self.trained_model
+        self.validator.model = replace(model, hardware=replace(model.hardware, device=self.device))
 
-    def _parameter_groups(self) -> Iterator[dict[str, Any]]:
-        """Pretrained layers learn more slowly, and biases and norms do not decay."""
-        pretrained = {
-            parameter
-            for chain in self.network.modules()
-            if isinstance(chain, Chain)
-            for position in chain.pretrained_steps
-            for parameter in chain.steps[position].parameters()
-        }
-        groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
-        for parameter in self.parameters():
-            if parameter.requires_grad:
-                groups.setdefault((parameter in pretrained, parameter.ndim > 1), []).append(
-                    parameter
-                )
-        for (slow, decays), parameters in groups.items():
-            yield {
-                "params": parameters,
-                "lr": self.config.rate * (self.config.pretrained_rate if slow else 1),
-                "weight_decay": self.config.weight_decay * decays,
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["curves"] = self.curves.state_dict()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.curves.load_state_dict(checkpoint["curves"], self.trainer.strategy.root_device)
+
+    @torch.no_grad()
+    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        if not isinstance(batch, Numbered):
+            return batch.real() if isinstance(batch, KeptBatch) else batch
+        # Seeded by the batch's number, so that a resumed run draws what an unbroken one would.
+        seed = hash((self.recipe.seed, batch.number, self.global_rank))
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+        inputs, labels = self.augment(batch.crops.real())
+        return TrainingBatch(inputs, labels, self._drop_modalities(inputs, len(labels)))
+
+    def training_step(self, batch: TrainingBatch, batch_idx: int) -> Tensor:
+        crops = Batch(batch.inputs, batch.labels)
+        total, terms = self.objective(self.network, self._logits, crops, batch.shown)
+        self.curves.add({"loss": total} | {f"loss_{name}": own for name, own in terms.items()})
+        return total
+
+    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
+        step = self.global_step + 1
+        if step % self.log_every == 0 or self.validates_after(step) or not self._optimising:
+            gradients = [own.grad for own in self.parameters() if own.grad is not None]
+            self._optimising = {
+                "rate": max(group["lr"] for group in optimizer.param_groups),
+                "gradient_norm": torch.nn.utils.get_total_norm(gradients),
             }
 
-    def _frozen(self) -> list[Chain]:
-        return [self.network.body.encoders.chain(name) for name in self.config.freeze]
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if self.global_step == self.config.steps:
+            self.trainer.should_stop = True  # Lightning validates once more before it stops.
+        stepped = (batch_idx + 1) % self.config.accumulate == 0
+        if stepped and (self.global_step % self.log_every == 0 or self.trainer.should_stop):
+            self.log_dict({"step": float(self.global_step), **self.recent(self.log_every)})
 
-    def _with_dropout(self, batch: Batch) -> Batch:
+    def validation_step(self, batch: Batch | str | None, batch_idx: int) -> None:
+        if isinstance(batch, Batch):
+            loss = self.objective.of_task(self.network(batch.inputs), batch.labels)
+            self._validation_losses.append(loss)
+        elif batch is not None:
+            # The model casts for itself, and scores must not be computed in half precision.
+            with torch.autocast(self.device.type, enabled=False):
+                self.validator.update(batch)
+
+    def on_validation_epoch_end(self) -> None:
+        self.validated = self.validator.finish()
+        figures = self.validated.figures
+        if self._validation_losses:
+            figures["val_loss"] = float(torch.stack(self._validation_losses).mean())
+            self._validation_losses.clear()
+        if figures:
+            self.log_dict({"step": float(self.global_step), **figures})
+            if isinstance(schedule := self.lr_schedulers(), ReduceLROnPlateau):
+                schedule.step(figures[self.validator.monitor])
+
+    def validates_after(self, step: int) -> bool:
+        """Whether a validation is planned once this many steps are done."""
+        return step % self.validate_every == 0 or step == self.config.steps
+
+    def recent(self, steps: int) -> dict[str, float]:
+        """The mean loss and terms of the last `steps` steps, and the latest rate and gradient."""
+        means = self.curves.means(steps * self.config.accumulate)
+        if not math.isfinite(means["loss"]):
+            broken = [name for name, value in means.items() if not math.isfinite(value)]
+            raise FusionError(
+                f"The loss is {means['loss']} by step {self.global_step} ({', '.join(broken)}). "
+                "Lower train.rate, or set train.clip."
+            )
+        return means | {name: float(value) for name, value in self._optimising.items()}
+
+    def _drop_modalities(self, inputs: dict[str, Tensor], count: int) -> dict[str, Tensor]:
         """In some crops, replace one modality by its mean. Every crop keeps the others."""
-        if len(batch.inputs) > 1 and self.config.modality_dropout:
-            count = len(batch.labels)
-            dropped = torch.rand(count) < self.config.modality_dropout
-            which = torch.randint(len(batch.inputs), (count,))
-            for index, (name, values) in enumerate(batch.inputs.items()):
-                hidden = dropped & (which == index)
-                values[hidden] = self.network.mean_input(name).to(values.dtype)
-                self.shown[name] = (~hidden).nonzero()[:, 0]
-        return batch
+        if len(inputs) == 1 or not self.config.modality_dropout:
+            return {}
+        dropped = torch.rand(count) < self.config.modality_dropout
+        which = torch.randint(len(inputs), (count,))
+        shown = {}
+        for index, (name, values) in enumerate(inputs.items()):
+            hidden = dropped & (which == index)
+            values[hidden] = self.network.mean_input(name).to(values.dtype)
+            shown[name] = (~hidden).nonzero()[:, 0]
+        return shown

@@ -58,14 +58,13 @@ class Objective(nn.Module):
     def __init__(self, loss: nn.Module, config: TrainConfig, modalities: Sequence[str]) -> None:
         super().__init__()
         self.loss, self.heads = loss, nn.ModuleList()
-        self.names: list[str] = []
         self._positions: dict[tuple[object, ...], int] = {}
         self._asked = config.loss_weights
         self._weights = {head_term(name): config.modality_heads for name in modalities}
         self._weights |= config.loss_weights
 
     def discover(self, network: Network, batch: Batch, output_layer: OutputLayer) -> None:
-        """Run one batch to learn the terms' names, and build a head for each supervised map."""
+        """Run one batch to check the terms' names, and build a head for each supervised map."""
         state = {key: value.clone() for key, value in network.state_dict().items()}
         with torch.random.fork_rng([]), collect_losses() as found:
             logits = network(batch.inputs)
@@ -77,9 +76,8 @@ class Objective(nn.Module):
             own = self._task_terms(logits, batch.labels)
         network.load_state_dict(state)
 
-        active = [*own, *(call for _, call in self._wanted(found)), *found.terms]
-        self.names = list(dict.fromkeys(term.name for term in active))
-        known = {*self.names, *(call.name for call in found.supervised)}
+        known = {term.name for term in [*own, *found.terms]}
+        known |= {call.name for call in found.supervised}
         for name in self._asked.keys() - known:
             raise unknown("loss term for train.loss_weights", name, known)
 
@@ -99,9 +97,13 @@ class Objective(nn.Module):
             if call.name in rows:
                 logits, labels = logits[rows[call.name]], labels[rows[call.name]]
             if len(labels):
-                value = self._weighed(self._task_terms(logits, labels)).total
+                value = self.of_task(logits, labels)
                 terms.append(Term(call.name, value, call.weight))
         return self._weighed([*terms, *found.terms])
+
+    def of_task(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """The weighted sum of the task's own terms."""
+        return self._weighed(self._task_terms(logits, labels)).total
 
     def _task_terms(self, logits: Tensor, labels: Tensor) -> list[Term]:
         values = self.loss(logits, labels)

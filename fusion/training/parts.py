@@ -27,7 +27,7 @@ def fitted_parts(plan: Plan) -> Parts:
     crops = task.crops(plan.selection(), geometry, network.cell)
     train = plan.recipe.train
     if train.plain_ending:
-        batches = (train.steps or 0) * train.devices * train.nodes
+        batches = (train.steps or 0) * train.accumulate * train.devices * train.nodes
         crops.plain_from = batches * (1 - train.plain_ending)
     network.fit(crops.fitting_samples())
     inherit(network, plan.recipe, plan.record.classes)

@@ -1,7 +1,8 @@
 """`fusion train`: a recipe and a store in, a scored run folder out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from fusion.io.console import note
 from fusion.io.outputs import claimed
@@ -15,6 +16,10 @@ from fusion.training.evaluate import evaluate
 from fusion.training.plan import Plan, plan_run
 from registry import load_plugin
 
+if TYPE_CHECKING:
+    from lightning.pytorch import Callback
+    from lightning.pytorch.loggers import Logger
+
 
 def train(
     recipe: str | Path | Recipe,
@@ -26,36 +31,76 @@ def train(
     overwrite: bool = False,
     wandb: str | None = None,
     wandb_checkpoints: bool = False,
+    loggers: Sequence["Logger"] = (),
 ) -> Run:
-    """Train a recipe and score it. Repeating the call resumes the run, or just returns it."""
+    """Train a recipe and score it. Repeating the call resumes the run, or just returns it.
+
+    Args:
+        recipe: A built-in name, a YAML file, or a loaded recipe.
+        data: The store.
+        out: The run's folder.
+        overrides: Changes to the recipe, as `["train.steps=500"]` or `{"train.steps": 500}`.
+        plugins: Python files that register plug-ins.
+        overwrite: Replace a different run that is in `out`.
+        wandb: The Weights & Biases project to log to, as PROJECT or ENTITY/PROJECT.
+        wandb_checkpoints: Upload the trained weights there too.
+        loggers: Lightning loggers, which get the recipe and every curve while the run trains.
+    """
     load_plugin(*plugins)
     store = open_store(data)
     folder = Path(out)
     tracking = tracking_for(wandb, folder, wandb_checkpoints)
     plan = plan_run(load_recipe(recipe, overrides), store)
-    run = carry_out_tracked(plan, folder, overwrite, tracking and tracking.of(folder.name))
+    run = carry_out_tracked(plan, folder, overwrite, tracking and tracking.of(folder.name), loggers)
     if tracking and run.record.outcome:
         tracking.say_how_to_sync()
     return run
 
 
-def carry_out_tracked(plan: Plan, folder: Path, overwrite: bool, tracking: Tracking | None) -> Run:
+def carry_out_tracked(
+    plan: Plan,
+    folder: Path,
+    overwrite: bool,
+    tracking: Tracking | None,
+    loggers: Sequence["Logger"] = (),
+) -> Run:
     if tracking is None:
-        return carry_out(plan, folder, overwrite)
+        return carry_out(plan, folder, overwrite, loggers)
     with RunSession(tracking, plan.record, folder) as session:
-        run = carry_out(plan, folder, overwrite, session.watch)
+        run = carry_out(plan, folder, overwrite, loggers, [_watcher(session)])
         if run.record.outcome:  # Of a distributed run's processes, only the first has it.
             session.finish(run, plan.store)
         return run
+
+
+def _watcher(session: RunSession) -> "Callback":
+    from lightning.pytorch.callbacks import LambdaCallback
+
+    from fusion.training.callbacks import History
+
+    def send(trainer: Any, _: object) -> None:
+        session.watch(next(one for one in trainer.callbacks if isinstance(one, History)).rows[-1])
+
+    return LambdaCallback(on_validation_end=send)
 
 
 def carry_out(
     plan: Plan,
     folder: Path,
     overwrite: bool = False,
-    watch: Callable[[dict[str, float]], None] | None = None,
+    loggers: Sequence["Logger"] = (),
+    callbacks: Sequence["Callback"] = (),
 ) -> Run:
-    """Bring `folder` to the finished, scored run of `plan`. `watch` gets each row of history."""
+    """Bring `folder` to the finished, scored run of `plan`.
+
+    Args:
+        plan: What to train.
+        folder: The run's folder.
+        overwrite: Replace a different run that is there.
+        loggers: Loggers beside the recipe's.
+        callbacks: Callbacks that only watch or abort the run, since they are no part of its
+            identity. The processes that `train.devices` starts do not get them.
+    """
     if plan.recipe.train.devices * plan.recipe.train.nodes > 1 and _serve_as_follower(plan, folder):
         return Run(folder, plan.record)
 
@@ -66,9 +111,9 @@ def carry_out(
         elif plan.recipe.model.classical:
             from fusion.training.classical import fit_classical
 
-            fit_classical(plan, folder, watch)
+            fit_classical(plan, folder)
         else:
-            _train(plan, folder, found is not None, watch)
+            _train(plan, folder, found is not None, loggers, callbacks)
 
         run = open_run(folder)
         for split in ("val", "test"):
@@ -78,7 +123,11 @@ def carry_out(
 
 
 def _train(
-    plan: Plan, folder: Path, resuming: bool, watch: Callable[[dict[str, float]], None] | None
+    plan: Plan,
+    folder: Path,
+    resuming: bool,
+    loggers: Sequence["Logger"],
+    callbacks: Sequence["Callback"],
 ) -> None:
     from torch import distributed
 
@@ -88,16 +137,16 @@ def _train(
     # Built first, so that a recipe that cannot run replaces nothing and leaves nothing behind.
     setup = set_up(plan)
     start_run(folder, plan.record, keep_checkpoint=resuming)
-    hardware, source = setup.labeller.hardware, plan.record.source
+    hardware, source = setup.module.trained_model.hardware, plan.record.source
     note(
         f"Training on {len(source.splits['train'])} boards for {plan.recipe.train.steps} steps "
-        f"({hardware.device.type}, {'bfloat16' if hardware.bfloat16 else 'float32'}), "
+        f"({hardware.device.type}, {hardware.precision}), "
         f"with the labels drawn on {source.labels_drawn_on}."
     )
     if plan.recipe.train.devices > 1 and external_rank(plan) is None:
-        launch(plan, folder)
+        launch(plan, folder, loggers)
         return
-    fit(setup, folder, watch)
+    fit(setup, folder, loggers, callbacks)
     if external_rank(plan) is not None:
         distributed.destroy_process_group()
 

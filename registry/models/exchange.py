@@ -19,6 +19,7 @@ class ExchangeNet(nn.Module):
         self, modalities: Mapping[str, Modality], widths: Sequence[int] = (16, 32, 64, 96)
     ) -> None:
         super().__init__()
+        self.names = list(modalities)
         self.streams = nn.ModuleList(
             nn.ModuleList(
                 [onto_frame(modality, widths[0])]
@@ -28,6 +29,10 @@ class ExchangeNet(nn.Module):
         )
         self.mixtures = nn.ModuleList(conv_block(len(modalities) * w, w, 1) for w in widths)
         self.decoder = UNet([Level(width, 2**depth) for depth, width in enumerate(widths)])
+
+    def encoder_of(self, name: str) -> nn.Module:
+        """A modality's own stream, for `train.freeze`."""
+        return self.streams[self.names.index(name)]
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
         maps, pyramid = list(inputs.values()), []

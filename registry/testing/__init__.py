@@ -16,3 +16,7 @@ from registry.testing.networks import check_fusion as check_fusion
 from registry.testing.networks import check_model as check_model
 from registry.testing.subjects import CUBE as CUBE
 from registry.testing.subjects import PHOTO as PHOTO
+from registry.testing.training import check_callback as check_callback
+from registry.testing.training import check_logger as check_logger
+from registry.testing.training import check_optimiser as check_optimiser
+from registry.testing.training import check_schedule as check_schedule

@@ -9,7 +9,7 @@ from fusion.training.plan import plan_run
 
 def crops_of(recipe, store, *overrides):
     settings = ["model.pretrained=false", "train.batch=6", "train.crop=32", *overrides]
-    return set_up(plan_run(load_recipe(recipe, settings), store)).crops
+    return set_up(plan_run(load_recipe(recipe, settings), store)).data.crops
 
 
 @pytest.mark.parametrize(

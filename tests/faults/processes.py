@@ -46,7 +46,7 @@ def _main(words, errors, limits, ready):
     import torch
 
     from fusion.cli.main import main
-    from fusion.training import monitor
+    from fusion.training import checkpoints
 
     sys.stdout = sys.stderr = open(errors, "w", buffering=1)  # noqa: PTH123, SIM115
     sys.dont_write_bytecode = True  # Under a limit on files, Python would leave it cut short.
@@ -54,7 +54,7 @@ def _main(words, errors, limits, ready):
         resource.setrlimit(getattr(resource, name), (limit, limit))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     torch.set_num_threads(1)
-    monitor.SAVE_SECONDS = 0.05
+    checkpoints.SAVE_SECONDS = 0.05
     sys.argv = ["fusion", *words]
     ready.set()
     main()

@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from lightning.pytorch.callbacks import LambdaCallback
 from PIL import Image
 
 import fusion
@@ -62,8 +63,9 @@ def write_fixtures(folder):
         settings = RECIPE | {"only": "fused", "seeds": [0], "probes": False}
         (planned,) = fusion.ablate("modalities", store, "study", settings).runs
         run = fusion.open_run(Path("study/runs", planned.entry.run))
-        with patch("fusion.training.monitor.SAVE_SECONDS", 0), suppress(KeyboardInterrupt):
-            carry_out(plan_run(run.recipe, store), Path("unfinished"), watch=_interrupt)
+        with patch("fusion.training.checkpoints.SAVE_SECONDS", 0), suppress(KeyboardInterrupt):
+            interrupt = LambdaCallback(on_validation_end=_interrupt)
+            carry_out(plan_run(run.recipe, store), Path("unfinished"), callbacks=[interrupt])
 
         photo, cube, _ = board("c")
         found = fusion.load(run, probabilities=True)(rgb=photo, hsi=cube).probabilities
@@ -74,7 +76,7 @@ def write_fixtures(folder):
             Path("study", rebuilt).unlink()
 
 
-def _interrupt(row):
+def _interrupt(*_):
     raise KeyboardInterrupt
 
 

@@ -12,7 +12,7 @@ import yaml
 import fusion
 from fusion.reporting import statistics
 from fusion.study import local
-from fusion.training import monitor
+from fusion.training import callbacks, checkpoints
 from registry import FusionError
 
 PLUGIN = """
@@ -103,8 +103,8 @@ def test_an_interrupted_study_resumes_to_the_same_scores(
 
     overrides = [*small, "seed=0", "only=[rgb]", "probes=false"]
     with monkeypatch.context() as patch:
-        patch.setattr(monitor, "SAVE_SECONDS", -1)
-        patch.setattr(monitor.Monitor, "_validate", kill)
+        patch.setattr(checkpoints, "SAVE_SECONDS", 0)
+        patch.setattr(callbacks.History, "on_validation_end", kill)
         with pytest.raises(Killed):
             fusion.ablate("modalities", tiny_store, tmp_path, overrides)
     assert len(fusion.report(tmp_path).unfinished) == 1

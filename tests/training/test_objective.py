@@ -55,7 +55,7 @@ def one_step(tiny_store, quick):
         setup = set_up(
             plan_run(fusion.load_recipe("fused", [*quick, *SMALL, *settings]), tiny_store)
         )
-        module, batch = setup.trainee, setup.crops[0].real()
+        module, batch = setup.module, setup.data.crops[0].real()
         return module, batch, module.objective(module.network, module.network, batch, shown)
 
     return run

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from lightning.pytorch.callbacks import LambdaCallback
 
 import fusion
 from fusion.inference.restoring import restore
@@ -12,7 +13,6 @@ from fusion.recipe.loading import built_in
 from fusion.runs.restoring import read_weights
 from fusion.simulate.dataset import write_dataset
 from fusion.simulate.pcb_vision import write_pcb_vision
-from fusion.training import monitor
 from fusion.training.evaluate import selection_for
 from fusion.training.plan import plan_run
 from fusion.training.scoring import score_boards
@@ -60,47 +60,27 @@ def test_every_shipped_recipe_goes_through_the_command(recipe, replica, command,
     shutil.rmtree(tmp_path)
 
 
-def test_a_resumed_run_is_the_unbroken_one(tiny_store, quick, tmp_path, monkeypatch):
-    settings = [*quick, "train.steps=9", "train.validate_every=3", "train.modality_dropout=0.3"]
-    plan = plan_run(fusion.load_recipe("fused", settings), tiny_store)
-    monkeypatch.setattr(monitor, "SAVE_SECONDS", 0)
-    unbroken = carry_out(plan, tmp_path / "unbroken")
-
-    def die_at_six(row):
-        if row["step"] == 6:
-            raise OSError("killed")
-
-    with pytest.raises(OSError, match="killed"):
-        carry_out(plan, tmp_path / "broken", watch=die_at_six)
-    with pytest.raises(FusionError, match="has not finished"):
-        fusion.evaluate(tmp_path / "broken")
-    rows = []
-    resumed = carry_out(plan, tmp_path / "broken", watch=rows.append)
-
-    assert [row["step"] for row in rows] == [6, 9]
-    assert same_weights(resumed, unbroken)
-
-
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_does_not_report_success(sent, tiny_store, quick, tmp_path):
     plan = plan_run(fusion.load_recipe("hsi", [*quick, "train.validate_every=1"]), tiny_store)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt if sent == signal.SIGINT else SystemExit) as stop:
-        carry_out(plan, tmp_path, watch=lambda _: signal.raise_signal(sent))
+        send = LambdaCallback(on_validation_end=lambda *_: signal.raise_signal(sent))
+        carry_out(plan, tmp_path, callbacks=[send])
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
     assert sent == signal.SIGINT or stop.value.code == 143
+    with pytest.raises(FusionError, match="has not finished"):
+        fusion.evaluate(tmp_path)
     # It saved nothing, so another recipe may have the folder.
     assert fusion.train("hsi", tiny_store, tmp_path, quick).outcome.steps == 4
 
 
 def test_the_best_validation_checkpoint_is_kept_and_patience_stops(tiny_store, quick, tmp_path):
     settings = [*quick, "train.steps=60", "train.validate_every=1", "train.patience=3"]
-    rows = []
-    run = carry_out(
-        plan_run(fusion.load_recipe("hsi", settings), tiny_store), tmp_path, watch=rows.append
-    )
-    assert run.outcome.steps == run.outcome.best_step + 3
-    assert run.scores("val").miou == pytest.approx(max(row["val_miou"] for row in rows), abs=5e-3)
+    run = fusion.train("hsi", tiny_store, tmp_path, settings)
+    scores = [row["val_miou"] for row in run.history()]
+    assert run.outcome.steps == scores.index(max(scores)) + 1 + 3 < 60
+    assert run.scores("val").miou == pytest.approx(max(scores), abs=5e-3)
 
 
 def test_a_different_run_is_replaced_only_when_asked(hsi_run, tiny_store, quick, tmp_path):
@@ -196,8 +176,9 @@ def test_two_processes_score_an_odd_number_of_boards_as_one_does(quick, tmp_path
     dataset.write_text(f"{text}splits: {{train: {ids[:4]}, val: {ids[4:7]}, test: {ids[7:]}}}")
     fusion.prepare(dataset, tmp_path / "boards.h5")
 
-    run = fusion.train("hsi", tmp_path / "boards.h5", tmp_path / "run", [*quick, "train.devices=2"])
-    distributed = float((run.folder / "history.csv").read_text().split()[-1].split(",")[-1])
+    settings = [*quick, "train.devices=2", "train.ema=0.5", "train.accumulate=2"]
+    run = fusion.train("hsi", tmp_path / "boards.h5", tmp_path / "run", settings)
+    distributed = run.history()[-1]["val_miou"]
     # Validation runs the network unfolded, so the single process must too, for equal rounding.
     labeller, selection = (
         replace(restore(run), is_trained=False),

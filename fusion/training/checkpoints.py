@@ -81,7 +81,7 @@ class CheckpointFiles(TorchCheckpointIO):
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         checkpoint = torch.load(path, "cpu", weights_only=True)
-        if checkpoint["format_version"] == 1:
+        if "Monitor" in checkpoint["callbacks"]:
             return _from_version_1(checkpoint, self.patience)
         return checkpoint
 

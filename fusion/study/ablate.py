@@ -3,10 +3,8 @@
 import html
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
-from fusion.io.console import note
 from fusion.io.outputs import claimed
 from fusion.recipe.loading import Overrides
 from fusion.reporting.manifest import (
@@ -14,7 +12,6 @@ from fusion.reporting.manifest import (
     Entry,
     Manifest,
     earlier_manifest,
-    failure_of,
     finished_run,
 )
 from fusion.reporting.report import start_report, write_report
@@ -22,14 +19,13 @@ from fusion.reporting.summary import Summary
 from fusion.reporting.tracking import track_summary
 from fusion.store.reader import Store, open_store
 from fusion.study.controls import with_controls
+from fusion.study.dispatch import Dispatcher
 from fusion.study.jobs import Job, distinct, jobs_of
 from fusion.study.loading import load_study
-from fusion.study.local import run_here, run_side_by_side, share_out
-from fusion.study.schema import Study
-from fusion.study.slurm import check_slurm, run_on_slurm
+from fusion.study.slurm import check_slurm
 from fusion.study.variants import about, variants_of
 from fusion.tasks.catalogue import task_for
-from fusion.tracking.session import Tracking, tracking_for
+from fusion.tracking.session import tracking_for
 from registry import FusionError, load_plugin
 from registry.errors import blame
 
@@ -105,58 +101,17 @@ def ablate(
         _build_each(planned)
         return Ablation(Path(out), _listed(planned), None)
 
+    # Scores depend on the number of threads, so a study that was cut short keeps to its own.
+    threads = earlier.threads if earlier and _was_cut_short(folder, earlier) else None
+    cluster = config.slurm if slurm else None
     with claimed(folder):
-        workers, threads = (1, None) if slurm else share_out(planned, jobs or 1)
-        if threads and earlier and earlier.threads and _was_cut_short(folder, earlier):
-            threads = min(threads, earlier.threads)  # Scores depend on them.
-        start_report(folder, manifest.model_copy(update={"threads": threads}))
-        _carry_out(distinct(planned), config, tracking, jobs if slurm else workers, threads)
+        with Dispatcher(planned, jobs, cluster, tracking, threads) as dispatcher:
+            start_report(folder, manifest.model_copy(update={"threads": dispatcher.threads}))
+            dispatcher.run(distinct(planned), config.name)
         results, summary = write_report(folder, store)
         if tracking:
             track_summary(results, summary, tracking)
     return Ablation(Path(out), _listed(planned), summary)
-
-
-def _carry_out(
-    jobs: Sequence[Job],
-    study: Study,
-    tracking: Tracking | None,
-    at_once: int | None,
-    threads: int | None,
-) -> None:
-    """Without `threads`, on Slurm."""
-    waiting = []
-    for job in jobs:
-        job.failure.unlink(missing_ok=True)
-        if not job.done:
-            waiting.append(job)
-        elif tracking and (run := finished_run(job.study_folder, job.entry)):
-            tracking.of(job.entry.title, job.entry.variant).catch_up(run, job.plan.store)
-    note(f"{study.name}: {len(jobs)} runs, of which {len(jobs) - len(waiting)} are finished.")
-    if not waiting:
-        return
-    numbers = count(len(jobs) - len(waiting) + 1)
-
-    def ended(job: Job) -> None:
-        note(f"[{next(numbers)}/{len(jobs)}] {job.entry.title}: {_outcome(job)}")
-
-    if threads is None:
-        run_on_slurm(waiting, tracking, study.slurm, at_once, ended)
-    elif at_once and at_once > 1:
-        run_side_by_side(waiting, tracking, at_once, threads, ended)
-    else:
-        run_here(waiting, tracking, threads, ended)
-
-
-def _outcome(job: Job) -> str:
-    run = finished_run(job.study_folder, job.entry)
-    if (failure := failure_of(job.study_folder, job.entry)) or run is None:
-        return f"failed. {failure}"
-    task, scores = run.record.task, run.scores("val")
-    score = (
-        f", validation {task.headline_name} {getattr(scores, task.headline):.3f}" if scores else ""
-    )
-    return f"trained in {run.outcome.seconds:.0f} s{score}"
 
 
 def _was_cut_short(folder: Path, manifest: Manifest) -> bool:

@@ -3,11 +3,12 @@
 import os
 import signal
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 
 import loky
 import torch
@@ -25,6 +26,17 @@ THREAD_SETTINGS = (
     "OPENBLAS_NUM_THREADS",
     "OPENCV_FOR_THREADS_NUM",
 )
+IDLE_THREADS_SLEEP = {
+    "OMP_WAIT_POLICY": "PASSIVE",
+    "KMP_BLOCKTIME": "0",
+    "OPENBLAS_THREAD_TIMEOUT": "4",
+}
+"""By default they spin, on a core that another run could use."""
+
+MOST_THREADS = 4
+"""Of one run on a CPU. More cores than this are better spent on more runs at once."""
+
+DIED = "Its process died, perhaps for lack of memory."
 
 
 def gpu_shares(jobs: Sequence[Job]) -> list[str]:
@@ -38,18 +50,29 @@ def gpu_shares(jobs: Sequence[Job]) -> list[str]:
     return [",".join(gpus[i : i + size]) for i in range(0, max(count - size + 1, count > 0), size)]
 
 
-def share_out(jobs: Sequence[Job], wanted: int) -> tuple[int, int]:
-    """How many runs go at once, and the threads of each, so that no core or GPU has two."""
-    cores, gpus = loky.cpu_count(), gpu_shares(jobs)
+def share_out(jobs: Sequence[Job], wanted: int | None) -> tuple[int, int]:
+    """How many runs go at once, and the threads of each.
+
+    Threads change the order of sums, and so the scores. On a CPU their number therefore does not
+    depend on `wanted`, and runs take turns on the cores if there are more threads than cores.
+
+    Args:
+        jobs: The runs.
+        wanted: How many should go at once. By default one on GPUs, and else what fills the cores.
+    """
+    cores, gpus, allowed = loky.cpu_count(), gpu_shares(jobs), torch.get_num_threads()
+    threads = min(allowed, MOST_THREADS)
+    wanted = wanted or (1 if gpus else max(min(allowed, cores) // threads, 1))
     workers = min(wanted, cores, len(gpus) or cores)
     if workers < wanted:
         note(f"There are {'GPUs' if gpus else 'cores'} for {workers} runs at once, not {wanted}.")
-    return workers, min(torch.get_num_threads(), cores // workers if workers > 1 else 2**16)
+    return workers, min(allowed, cores // workers) if gpus else threads
 
 
 def run_here(
     jobs: Sequence[Job], tracking: Tracking | None, threads: int, ended: Callable[[Job], None]
 ) -> None:
+    """Carry out runs one after another in this process, calling `ended` after each."""
     with limited_to(threads):
         for job in jobs:
             note(f"Starting {job.entry.title}")
@@ -57,75 +80,95 @@ def run_here(
             ended(job)
 
 
-def run_side_by_side(
-    jobs: Sequence[Job],
-    tracking: Tracking | None,
-    workers: int,
-    threads: int,
-    ended: Callable[[Job], None],
-) -> None:
-    """Each worker is a pool of its own, so that a crash takes only its own run with it."""
-    limits = dict.fromkeys(THREAD_SETTINGS, str(threads))
-    shares = [{"CUDA_VISIBLE_DEVICES": share} for share in gpu_shares(jobs)] or [{}] * workers
-    pools: dict[int, loky.ProcessPoolExecutor] = {}
-    plugins, waiting = Plugins.of(jobs), deque(jobs)
-    running: dict[Future[None], tuple[int, Job]] = {}
+class Workers:
+    """Processes that carry out runs side by side, and wait for more until they are closed.
 
-    def start_next(slot: int) -> None:
-        if not waiting:
-            return
-        if slot not in pools:
-            pools[slot] = loky.ProcessPoolExecutor(
-                1, initializer=_follow, initargs=(os.getpid(),), env=limits | shares[slot]
-            )
-        job = waiting.popleft()
-        running[pools[slot].submit(work_logged, job, tracking, plugins)] = slot, job
+    Each is a pool of its own, so that a crash takes only its own run with it.
 
-    note(f"Running {workers} at a time, each on {threads} of the cores. See {jobs[0].log.parent}")
-    try:
-        for slot in range(workers):
+    Args:
+        count: How many runs go at once.
+        threads: The threads of each.
+    """
+
+    def __init__(self, count: int, threads: int) -> None:
+        self._count, self._threads = count, threads
+        self._pools: dict[int, loky.ProcessPoolExecutor] = {}
+        self._lifeline = Pipe(duplex=False)
+
+    def run(
+        self, jobs: Sequence[Job], tracking: Tracking | None, ended: Callable[[Job], None]
+    ) -> None:
+        """Carry out the runs, calling `ended` after each."""
+        shares, plugins, waiting = gpu_shares(jobs), Plugins.of(jobs), deque(jobs)
+        running: dict[Future[None], tuple[int, Job]] = {}
+
+        def start_next(slot: int) -> None:
+            if waiting:
+                job, pool = waiting.popleft(), self._pool(slot, shares)
+                running[pool.submit(work_logged, job, tracking, plugins)] = slot, job
+
+        if not self._pools:
+            note(f"Running {self._count} at a time. Their progress is in {jobs[0].log.parent}")
+        for slot in range(self._count):
             start_next(slot)
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 slot, job = running.pop(future)
                 if error := future.exception():
-                    crashed = isinstance(error, BrokenExecutor)
-                    cause = (
-                        "Its process died, perhaps for lack of memory." if crashed else repr(error)
-                    )
+                    cause = DIED if isinstance(error, BrokenExecutor) else repr(error)
                     write_text(job.failure, f"{cause}\n")
-                    pools.pop(slot).shutdown(kill_workers=True)
+                    self._pools.pop(slot).shutdown(kill_workers=True)
                 ended(job)
                 start_next(slot)
-    finally:
-        for pool in pools.values():
-            pool.shutdown(kill_workers=True)
+
+    def close(self) -> None:
+        while self._pools:
+            self._pools.popitem()[1].shutdown(kill_workers=True)
+        for end in self._lifeline:
+            end.close()
+
+    def _pool(self, slot: int, shares: Sequence[str]) -> loky.ProcessPoolExecutor:
+        if slot not in self._pools:
+            settings = dict.fromkeys(THREAD_SETTINGS, str(self._threads))
+            if self._count * self._threads > loky.cpu_count():
+                settings |= IDLE_THREADS_SLEEP
+            if shares:
+                settings["CUDA_VISIBLE_DEVICES"] = shares[slot]
+            arguments = (self._lifeline[0], self._threads)
+            self._pools[slot] = loky.ProcessPoolExecutor(
+                1, initializer=_start_worker, initargs=arguments, env=settings
+            )
+        return self._pools[slot]
 
 
 def work_logged(job: Job, tracking: Tracking | None, plugins: Plugins) -> None:
+    """Carry out a run in a worker, with all that it prints going to its log."""
     job.log.parent.mkdir(parents=True, exist_ok=True)
     with job.log.open("a", 1, "utf-8") as log, redirect_stderr(log), redirect_stdout(log):
         work(job, tracking, plugins)
 
 
-def _follow(parent: int) -> None:
-    """End with the study's process, even if that is killed, so that no run stays locked."""
+def _start_worker(lifeline: Connection, threads: int) -> None:
+    """End with the study's process, even if that is killed, so that no run stays locked.
+
+    Only that process can write to the `lifeline`, so any system closes it when the process ends.
+    """
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
+        with suppress(EOFError, OSError):
+            lifeline.recv()
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+    # Not SIG_IGN, which a run's own processes would inherit: PyTorch ends them with this signal.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    torch.set_num_threads(threads)
 
 
 @contextmanager
 def limited_to(threads: int) -> Iterator[None]:
+    """Give PyTorch and NumPy this many threads, as a worker has."""
     before = torch.get_num_threads()
-    if threads == before:
-        yield
-        return
     with threadpool_limits(threads):
         torch.set_num_threads(threads)
         try:

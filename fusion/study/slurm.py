@@ -2,10 +2,12 @@
 
 import getpass
 import json
+import os
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import submitit
@@ -22,6 +24,10 @@ from registry import FusionError
 POLL_SECONDS = (2.0, 30.0)
 SIGNAL_SECONDS = 30
 """How long before its time limit a job is told to requeue itself."""
+GRACE_SECONDS = 60
+"""How long a network file system may take to show what a finished job wrote."""
+USER_SETTINGS = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS")
+"""The beginnings of the variables that a job does not set, and that may reach a new one."""
 
 
 class Requeued(submitit.helpers.Checkpointable):
@@ -36,6 +42,7 @@ class Requeued(submitit.helpers.Checkpointable):
 
 
 def check_slurm(folder: Path) -> None:
+    """Refuse, before any work, to submit runs to `folder` if that cannot succeed."""
     if not all(map(shutil.which, ("sbatch", "srun", "squeue"))):
         raise FusionError("Slurm's commands are not on this machine. Use --jobs N instead.")
     if set(str(folder)) & set("%\\\n"):
@@ -67,17 +74,20 @@ def run_on_slurm(
     )
 
     waiting, pause = list(jobs), POLL_SECONDS[0]
+    left_at: dict[str, float] = {}
     while waiting:
         time.sleep(pause)
         pause = min(pause * 1.05, POLL_SECONDS[1])
         if (queue := _queue()) is None:
             continue
         for job in [job for job in waiting if ids[job.entry.run] not in queue]:
-            waiting.remove(job)
+            job_id = ids[job.entry.run]
             if not job.done and not job.failure.exists():
-                job_id = ids[job.entry.run]
+                if time.monotonic() - left_at.setdefault(job_id, time.monotonic()) < GRACE_SECONDS:
+                    continue
                 cause = f"Slurm ended job {job_id} early. See {record.parent / job_id}_0_log.err"
                 write_text(job.failure, f"{cause}\n")
+            waiting.remove(job)
             ended(job)
 
 
@@ -113,13 +123,23 @@ def _submit(
         setup=[f"export {name}={config.cpus}" for name in THREAD_SETTINGS],
     )
     try:
-        submitted = executor.map_array(Requeued(tracking, Plugins.of(jobs)), jobs)
+        with _outside_any_job():
+            submitted = executor.map_array(Requeued(tracking, Plugins.of(jobs)), jobs)
     except (submitit.core.utils.FailedJobError, submitit.core.utils.FailedSubmissionError) as error:
         raise FusionError(
             f"Slurm refused the jobs: {str(error).strip()}\n"
             "Change slurm.partition, slurm.cpus, slurm.gpus, slurm.minutes or slurm.memory_gb."
         ) from None
     return [job.job_id for job in submitted]
+
+
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """Submitted from inside a job, a new one would inherit its cores' binding and its memory."""
+    kept = {name: value for name, value in os.environ.items() if name.startswith(USER_SETTINGS)}
+    with submitit.helpers.clean_env() if "SLURM_JOB_ID" in os.environ else nullcontext():
+        os.environ.update(kept)
+        yield
 
 
 def _queue() -> set[str] | None:

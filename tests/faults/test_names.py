@@ -93,6 +93,7 @@ def test_in_a_slurm_script(folder, tmp_path, monkeypatch):
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr("fusion.study.slurm.POLL_SECONDS", (0, 0))
+    monkeypatch.setattr("fusion.study.slurm.GRACE_SECONDS", 0)
 
     out = tmp_path / f"{TAG} {FORMULA} {PATH}"
     fusion.ablate(folder / "study.yaml", folder / "boards.h5", out, slurm=True)

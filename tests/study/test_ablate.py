@@ -218,25 +218,31 @@ def test_workers_get_plugins_give_the_same_scores_and_survive_a_crash(
     study = study_file(variants=variants, seeds=[0], probes=False, train={"accelerator": "cpu"})
     plugins = write_plugin(tmp_path)
 
-    result = fusion.ablate(study, tiny_store, tmp_path / "two", small, plugins=plugins, jobs=2)
+    with local.limited_to(2):
+        result = fusion.ablate(study, tiny_store, tmp_path / "two", small, plugins=plugins, jobs=2)
+        fusion.ablate(study, tiny_store, tmp_path / "one", [*small, "only=mine"])
     assert [(f.entry.variant, "died" in f.error) for f in result.summary.failures] == [
         ("crash", True)
     ]
-    with local.limited_to(1):
-        fusion.ablate(study, tiny_store, tmp_path / "one", [*small, "only=mine"])
+    one, two = (next(tmp_path.glob(f"{n}/runs/mine-*/weights.*")) for n in ("one", "two"))
+    assert one.read_bytes() == two.read_bytes()
     pandas.testing.assert_frame_equal(scores(tmp_path / "two"), scores(tmp_path / "one"))
 
 
 @pytest.mark.parametrize(
     ("gpus", "devices", "wanted", "expected", "shares"),
     [
-        (0, 1, 3, (3, 2), []),
-        (0, 1, 99, (8, 1), []),
+        (0, 1, None, (2, 4), []),
+        (0, 1, 1, (1, 4), []),
+        (0, 1, 99, (8, 4), []),
+        (3, 1, None, (1, 8), ["4", "5", "7"]),
         (3, 1, 4, (3, 2), ["4", "5", "7"]),
         (3, 2, 4, (1, 8), ["4,5"]),
     ],
 )
-def test_no_core_or_gpu_is_given_out_twice(gpus, devices, wanted, expected, shares, monkeypatch):
+def test_threads_are_the_same_for_any_jobs_and_gpus_are_not_shared(
+    gpus, devices, wanted, expected, shares, monkeypatch
+):
     monkeypatch.setattr(local.loky, "cpu_count", lambda: 8)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)

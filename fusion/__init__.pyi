@@ -20,5 +20,7 @@ from .store.reader import Store as Store
 from .study.ablate import ablate as ablate
 from .study.demo import demo as demo
 from .study.probe import probe as probe
+from .tasks.maps import MapDrawing as MapDrawing
+from .tasks.task import Task as Task
 from .training.evaluate import evaluate as evaluate
 from .training.train import train as train

@@ -98,6 +98,6 @@ def build_model(recipe: str | Path | Recipe, data: str | Path | Store) -> Networ
 
 def _planned(recipe: str | Path | Recipe, data: str | Path | Store) -> Plan:
     recipe = load_recipe(recipe)
-    if recipe.task != "segment" or recipe.model.classical:
-        raise FusionError("These pieces are for networks that segment. Choose such a recipe.")
+    if recipe.task != "segment":
+        raise FusionError("These pieces are for segmentation. Choose such a recipe.")
     return plan_run(recipe, open_store(data))

@@ -12,6 +12,7 @@ from .catalogue import register_metric as register_metric
 from .catalogue import register_model as register_model
 from .catalogue import register_optimiser as register_optimiser
 from .catalogue import register_schedule as register_schedule
+from .catalogue import register_task as register_task
 from .contract import UNLABELLED as UNLABELLED
 from .contract import Level as Level
 from .contract import Modality as Modality

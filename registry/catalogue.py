@@ -101,7 +101,8 @@ def _library_classes(module: str, base: str) -> dict[str, type]:
 def _load_built_ins(package: str | None) -> None:
     if package is None:
         return
-    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+    folders = getattr(importlib.import_module(package), "__path__", [])
+    for module in pkgutil.iter_modules(folders):
         importlib.import_module(f"{package}.{module.name}")
 
 
@@ -124,6 +125,8 @@ MODELS = Catalogue("model", "registry.models")
 LOSSES = Catalogue("loss", "registry.losses")
 AUGMENTATIONS = Catalogue("augmentation", "registry.augmentations")
 METRICS = Catalogue("metric", "registry.metrics")
+# A task needs stores and crops, so the built-in ones lie with the engine.
+TASKS = Catalogue("task", "fusion.tasks.catalogue")
 FEATURES = Catalogue("feature", "registry.features")
 OPTIMISERS = Catalogue("optimiser", "registry.optimisers", ("torch.optim", "Optimizer"))
 SCHEDULES = Catalogue("schedule", "registry.schedules", ("torch.optim.lr_scheduler", "LRScheduler"))
@@ -140,6 +143,7 @@ CATALOGUES = {
         AUGMENTATIONS,
         METRICS,
         FEATURES,
+        TASKS,
         OPTIMISERS,
         SCHEDULES,
         CALLBACKS,
@@ -154,6 +158,7 @@ register_model = MODELS.register
 register_loss = LOSSES.register
 register_augmentation = AUGMENTATIONS.register
 register_metric = METRICS.register
+register_task = TASKS.register
 register_feature = FEATURES.register
 register_optimiser = OPTIMISERS.register
 register_schedule = SCHEDULES.register

@@ -20,8 +20,9 @@ def evaluate(
     task = fusion.open_run(run).record.task
     columns = scores.class_figures()
     width = max(map(len, [*task.classes, "class"]))
-    typer.echo(f"{'class':<{width}}" + "".join(f"{column:>11}" for column in columns))
-    for name in task.classes:
+    if columns:
+        typer.echo(f"{'class':<{width}}" + "".join(f"{column:>11}" for column in columns))
+    for name in task.classes if columns else ():
         cells = [f"{own[name]:11.3f}" for own in columns.values() if own[name] is not None]
         undefined = f"  not in {split}: undefined, and left out of the mean"
         typer.echo(f"{name:<{width}}{''.join(cells) or undefined}")

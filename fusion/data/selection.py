@@ -45,7 +45,7 @@ class Selection:
     @property
     def labels_drawn_on(self) -> str:
         grids = self.store.label_grids(self.data.labels)
-        return self.grid if self.grid in grids else grids[0]
+        return self.grid if self.grid in grids or not grids else grids[0]
 
     @cached_property
     def splits(self) -> dict[str, tuple[str, ...]]:
@@ -113,6 +113,26 @@ class Selection:
         columns, rows = boxes.centres.astype(int).T
         is_seen = self.valid(sample)[rows, columns] & (sample not in self._samples.unlabelled)
         return Boxes(boxes.corners, np.where(is_seen, boxes.labels, UNLABELLED))
+
+    def target(self, sample: str, name: str) -> np.ndarray:
+        """A real-valued target, as float32 (channels, rows, columns) with NaN where it is unknown.
+
+        Args:
+            sample: The sample's name.
+            name: A modality of dataset.yaml that has `target: true`.
+        """
+        if name not in self.store.targets:
+            raise FusionError(
+                f"{self.store.path} has no target {name!r}. In dataset.yaml, a target is a "
+                f"modality with `target: true`. It has {', '.join(self.store.targets) or 'none'}."
+            )
+        scene = self.scene(sample, [name])
+        stored = scene.read(slice(0, scene.shape[0]), slice(0, scene.shape[1])).values[name]
+        values = np.moveaxis(stored, 2, 0).astype(np.float32) * np.float32(scene.gains[name])
+        # On one scene, the labels say which pixels belong to the sample's split.
+        counts = self.labels(sample) != UNLABELLED if self.store.is_scene else self.valid(sample)
+        values[:, ~counts | (sample in self._samples.unlabelled)] = np.nan
+        return values
 
     def valid(self, sample: str) -> np.ndarray:
         """True where every camera saw the pixel, and it is neither hidden nor masked."""

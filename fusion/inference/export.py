@@ -67,7 +67,7 @@ def export(
         raise taken(out)
     load_plugin(*plugins)
     run = open_run(run)
-    if run.recipe.model.classical or not run.record.task.is_tiled:
+    if not run.record.task.is_tiled:
         raise FusionError(
             "Only networks that segment or detect are exported. Predict from the run."
         )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -80,14 +81,28 @@ class Boxes:
 
     def shared_areas(self, others: "Boxes") -> np.ndarray:
         """(n, m) areas of intersection."""
-        (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = self.corners.T[..., None], others.corners.T
-        across = np.minimum(ax2, bx2) - np.maximum(ax1, bx1)
-        down = np.minimum(ay2, by2) - np.maximum(ay1, by1)
-        return across.clip(0) * down.clip(0)
+        return overlap_and_union(self.corners[:, None], others.corners)[0]
 
     def iou(self, others: "Boxes") -> np.ndarray:
-        shared = self.shared_areas(others)
-        return shared / np.maximum(self.areas[:, None] + others.areas - shared, 1e-12)
+        return box_iou(self.corners[:, None], others.corners)
+
+
+def overlap_and_union(first: Any, second: Any) -> tuple[Any, Any]:
+    """The areas that pairs of (..., 4) corners share and cover, of arrays or of tensors."""
+    across, down = (
+        first[..., axis + 2].clip(max=second[..., axis + 2])
+        - first[..., axis].clip(min=second[..., axis])
+        for axis in (0, 1)
+    )
+    shared = across.clip(min=0) * down.clip(min=0)
+    areas = [(own[..., 2:] - own[..., :2]).prod(-1) for own in (first, second)]
+    return shared, areas[0] + areas[1] - shared
+
+
+def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union of pairs of (..., 4) corners, which are broadcast together."""
+    shared, union = overlap_and_union(first, second)
+    return shared / np.maximum(union, 1e-12)
 
 
 def boxes_of_mask(labels: np.ndarray, values: range) -> Boxes:

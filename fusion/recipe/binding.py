@@ -18,6 +18,7 @@ from registry.catalogue import (
     MODELS,
     OPTIMISERS,
     SCHEDULES,
+    TASKS,
 )
 from registry.plugin import Plugin
 
@@ -37,7 +38,8 @@ def bind(recipe: Recipe, store: Store) -> Recipe:
         data[key] = {name: value for name, value in data[key].items() if name in encoders}
 
     data["grid"] = _grid(data["grid"], list(encoders), store)
-    data["labels"] = _one_of(data["labels"], store.label_sets, "label set")
+    if store.label_sets or data["labels"]:
+        data["labels"] = _one_of(data["labels"], store.label_sets, "label set")
     data["split"] = _one_of(data["split"], store.split_sets, "split set")
     data["draw"] = recipe.seed if recipe.data.per_class or recipe.data.label_share < 1 else 0
     for name in encoders:
@@ -54,7 +56,9 @@ def plugins_of(recipe: Recipe) -> Iterator[tuple[Plugin, Spec]]:
     """Every plug-in that training this recipe calls."""
     model = recipe.model
     yield from ((METRICS[spec.name], spec) for spec in recipe.train.metrics)
-    if model.classical:
+    if TASKS[recipe.task].code:
+        yield TASKS[recipe.task], Spec(name=recipe.task, **recipe.task_options)
+    if model.family == "classical":
         yield from ((FEATURES[s.name], s) for families in model.encoders.values() for s in families)
         return
     if model.network:

@@ -130,6 +130,10 @@ class ModelConfig(Section):
     classical: Spec | None = None
     pretrained: bool | None = None
 
+    @property
+    def family(self) -> Literal["network", "classical"]:
+        return "classical" if self.classical else "network"
+
 
 class Span(Section):
     span: float = Field(gt=0, le=1)
@@ -199,7 +203,8 @@ class Fit(Section):
 
 
 class Recipe(Section):
-    task: Literal["segment", "detect", "anomaly", "classify", "one_class"] = "segment"
+    task: str = "segment"
+    task_options: Annotated[dict[str, Any], BeforeValidator(_without_nulls)] = {}
     classes: Annotated[
         tuple[Annotated[str, BeforeValidator(str)], ...], BeforeValidator(_listed)
     ] = ()
@@ -211,34 +216,11 @@ class Recipe(Section):
     predict: PredictConfig = PredictConfig()
 
     @model_validator(mode="after")
-    def _suits_the_task(self) -> Self:
-        reductions, anchors = self.data.reductions, self.model.anchors
-        if self.task != "detect" and (reductions != (1,) or anchors is not None):
-            raise ValueError("data.reductions and model.anchors are for `task: detect`.")
-        if [*reductions] != sorted({1, *reductions}):
-            raise ValueError("data.reductions must rise from 1, as in [1, 2, 4].")
-        if self.task in ("detect", "anomaly") and self.data.resize:
-            raise ValueError("detection keeps each board's own size. Set data.resize to null.")
-        count = len(anchors) if isinstance(anchors, tuple) else anchors
-        if count is not None and count not in range(3, 31, 3):
-            raise ValueError("model.anchors are shared among three scales: give 3, 6, 9, ... 30.")
-        return self
-
-    @model_validator(mode="after")
-    def _suits_the_learner(self) -> Self:
-        classifies, train = self.task in ("classify", "one_class"), self.train
-        if not classifies and (
-            self.classes or self.data.parts != Parts() or self.predict.turns > 1
-        ):
-            raise ValueError("classes, data.parts and predict.turns are for `task: classify`.")
-        if classifies and self.data.resize:
-            raise ValueError("data.parts.size sets a part's size. Set data.resize to null.")
-        if len(set(self.classes)) < len(self.classes):
-            raise ValueError("classes names a class twice.")
-        if self.model.classical is None:
+    def _suits_the_model(self) -> Self:
+        """What suits a task is for the task to say."""
+        if self.model.family == "network":
             return self
-        if self.task not in ("segment", "classify"):
-            raise ValueError("model.classical is for `task: segment` and `task: classify`.")
+        train = self.train
         inherits = train.fine_tune or train.warm_start
         if (
             self.model.network

@@ -9,7 +9,7 @@ import numpy as np
 from fusion.recipe.loading import changed
 from fusion.reporting.manifest import Entry, Manifest, finished_run, read_manifest
 from fusion.runs.record import Evaluation, Run
-from fusion.tasks.catalogue import TASKS
+from fusion.tasks.catalogue import task_type
 from fusion.tasks.metrics import SampleMetrics
 from fusion.tasks.scores import Scores
 from fusion.tasks.task import Task
@@ -120,7 +120,7 @@ def read_results(folder: Path) -> Results:
 def _deciding_task(manifest: Manifest, runs: list[RunResult]) -> Task:
     """The score that all runs monitor decides the study. If they differ, the task's own does."""
     if not runs:
-        return TASKS[manifest.task](manifest.classes)
+        return task_type(manifest.task)(manifest.classes)
     record = runs[0].run.record
     if len({result.run.recipe.train.monitor for result in runs}) > 1:
         recipe = changed(record.recipe, {"train.monitor": None}, "The study")

@@ -11,6 +11,7 @@ from fusion.recipe.schema import Recipe
 from fusion.runs.record import RECORD, Run, open_run
 from fusion.store.descriptions import DatasetDescription, RasterDescription
 from fusion.store.inspection import describe
+from fusion.tasks.catalogue import BUILT_IN
 
 
 class RunDescription(BaseModel):
@@ -35,7 +36,7 @@ class RunDescription(BaseModel):
         lines = [
             f"{'Finished' if self.finished else 'Unfinished'} run {self.identity}",
             f"inputs    {inputs}",
-            f"classes   {', '.join(self.classes)}, labelled on {self.labels_drawn_on}",
+            f"classes   {', '.join(self.classes) or 'none'}, labelled on {self.labels_drawn_on}",
             f"store     {self.store}{' (simulated)' if self.simulated else ''}",
         ]
         if self.finished:
@@ -64,6 +65,13 @@ def inspect(
 def _describe_run(run: Run) -> RunDescription:
     record, outcome = run.record, run.record.outcome
     scores = {split: run.scores(split) for split in ("val", "test")}
+    # Without its plug-in, all that is known of an outside task is the order of its scores.
+    if record.recipe.task in BUILT_IN:
+        key, metric = record.task.headline, record.task.headline_name
+    else:
+        stored = [name for own in scores.values() if own for name in own.figures()]
+        key = metric = record.recipe.train.monitor or next(iter(stored), "")
+    figures = {split: own.figures().get(key) for split, own in scores.items() if own}
     return RunDescription(
         identity=record.identity,
         finished=outcome is not None,
@@ -75,8 +83,8 @@ def _describe_run(run: Run) -> RunDescription:
         steps=outcome.steps if outcome else None,
         best_step=outcome.best_step if outcome else None,
         parameters=outcome.parameters if outcome else None,
-        metric=record.task.headline_name,
-        scores={split: getattr(own, record.task.headline) for split, own in scores.items() if own},
+        metric=metric,
+        scores={split: value for split, value in figures.items() if value is not None},
         caveat=scores["test"].caveat if scores["test"] else None,
         recipe=record.recipe,
     )

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from fusion.io.documents import read_versioned
 from fusion.recipe.schema import Recipe
 from fusion.store.preparation import Preparation
-from fusion.tasks.catalogue import TASKS
+from fusion.tasks.catalogue import BUILT_IN, make_task
 from fusion.tasks.scores import Scores
 from fusion.tasks.task import Task
 from registry import FusionError, Modality
@@ -70,8 +70,8 @@ class Record(BaseModel):
 
     @property
     def task(self) -> Task:
-        chosen = self.outcome.chosen if self.outcome else None
-        return TASKS[self.recipe.task](self.classes, self.recipe, chosen)
+        chosen = self.outcome.chosen if self.outcome else {}
+        return make_task(self.recipe, self.classes, chosen)
 
 
 class Evaluation(Scores):
@@ -92,7 +92,7 @@ class Evaluation(Scores):
 
 @cache
 def evaluation_of(task: str) -> type[Evaluation]:
-    scores: Any = TASKS[task].scores_type
+    scores: Any = BUILT_IN.get(task, Task).scores_type
     fields: Any = {"other_labels": (dict[str, scores], ...)}
     fields["per_board"] = (scores.model_fields["per_board"].annotation, ...)
     return create_model("Evaluation", __base__=(Evaluation, scores), **fields)

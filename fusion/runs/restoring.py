@@ -10,7 +10,7 @@ from registry import FusionError
 from registry.catalogue import CATALOGUES
 from registry.pyramid import example, level_of
 
-MODEL_KINDS = ("encoder", "fusion", "decoder", "model", "feature")
+MODEL_KINDS = ("task", "encoder", "fusion", "decoder", "model", "feature")
 """The plug-ins that a trained model is made of. The others only served to train it."""
 
 
@@ -21,8 +21,6 @@ def restore_network(run: Run) -> Network:
         run: A run of a network. Its plug-ins must be loaded.
     """
     expected = run.outcome.signature
-    if run.recipe.model.classical:
-        raise FusionError(f"{run.folder} holds a classical model, and this needs a network's run.")
     edited = edited_plugins(run)
     network = run.record.task.network(run.record.modalities, download=False).eval()
 

@@ -85,6 +85,8 @@ class Dataset:
     simulated: bool = False
     scene: SceneLayout | None = None
     """Given if the only board is one large scene."""
+    targets: tuple[str, ...] = ()
+    """The modalities that hold what is to be predicted, and are never an input."""
     left_out: frozenset[str] = frozenset()
     """Boards that the dataset passes over on purpose."""
     problems: tuple[str, ...] = ()

@@ -78,6 +78,7 @@ class Manifest(Record):
     split_sets: dict[str, dict[str, tuple[str, ...]]]
     boards: tuple[BoardRecord, ...]
     scene: SceneLayout | None = None
+    targets: tuple[str, ...] = ()
 
     @property
     def has_boxes(self) -> bool:

@@ -95,7 +95,10 @@ class Store:
                 kept.parts,
             )
             for name, kept in manifest.preparation.modalities.items()
+            if name not in manifest.targets
         }
+        self.targets = manifest.targets
+        """Real-valued maps that a task can learn. `scene` reads them as it does modalities."""
         self.boards = tuple(board.id for board in manifest.boards)
         self.split_sets = tuple(manifest.split_sets)
         self.label_sets = tuple(manifest.label_sets)
@@ -233,14 +236,16 @@ class Store:
         return group_path(self._indices[board], *parts)
 
     def _grid(self, name: str | None) -> str:
-        return _chosen("modality", name or self.frame, tuple(self.modalities))
+        return _chosen("modality", name or self.frame, (*self.modalities, *self.targets))
 
     def _drawn(
         self, board: str, label_set: str | None, grid: str | None, drawn_on: str | None
     ) -> tuple[str, str]:
         """The label set that is meant, and the grid whose labels serve for `grid`."""
         if not self.record(board).class_pixels:
-            raise FusionError(f"Board {board} of {self.path} has no labels.")
+            raise FusionError(
+                f"{board} of {self.path} has no labels. Add them to the dataset and prepare again."
+            )
         label_set = _chosen("label set", label_set, self.label_sets)
         grids = self.label_grids(label_set)
         source = drawn_on or self._nearest(self._grid(grid), grids)

@@ -72,12 +72,19 @@ class SampleMetric(Metric):
     def tensors(self, predicted: Any, truth: Any) -> tuple[Any, Any] | None:
         """What a further metric is updated with. None if the sample has nothing to score.
 
-        By default, the values of two arrays wherever both are finite.
+        Of two maps, by default the pixels that both know, as (pixels,) or (pixels, outputs).
         """
         if not isinstance(truth, np.ndarray):
             return predicted, truth
-        known = np.isfinite(predicted) & np.isfinite(truth)
-        return (torch.tensor(predicted[known]), torch.tensor(truth[known])) if known.any() else None
+        if np.shape(predicted) != truth.shape:
+            raise FusionError(
+                f"The task predicts {np.shape(predicted)} values, but its truth has {truth.shape}."
+            )
+        known = (np.isfinite(predicted) & np.isfinite(truth)).all(0)
+        if not known.any():
+            return None
+        first, second = (torch.tensor(own[:, known].T).squeeze(1) for own in (predicted, truth))
+        return first, second
 
     def gathered(self) -> dict[str, Any]:
         """The summaries of all processes. A sample that several of them scored counts once."""

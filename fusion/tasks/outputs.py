@@ -1,8 +1,8 @@
-"""What a model returns for a sample, and how a task asks for it. Nothing here needs PyTorch."""
+"""What passes between a task and a model. Nothing here needs PyTorch."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +25,14 @@ class Strip:
     valid: np.ndarray
     cell: int = 1
     reduction: int = 1
+
+
+class Examples(NamedTuple):
+    """(n, side, side, channels) stored values by modality, their gains, and a label for each."""
+
+    windows: Mapping[str, np.ndarray]
+    gains: Mapping[str, float]
+    labels: np.ndarray
 
 
 class Backend(Protocol):

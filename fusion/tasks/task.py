@@ -5,39 +5,30 @@ Importing a task does not import PyTorch, which an export and `fusion inspect` d
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-import numpy as np
-
+from fusion.data.selection import Selection
+from fusion.data.view import View
 from fusion.recipe.schema import Recipe
+from fusion.store.reader import Store
 from fusion.tasks.drawing import Drawing
-from fusion.tasks.outputs import Backend, Strip
+from fusion.tasks.maps import MapDrawing, MapResult, whole_map
+from fusion.tasks.outputs import Backend, Examples, Strip
 from fusion.tasks.result import Request, Result
 from fusion.tasks.scores import Scores
-from registry import Modality
+from registry import FusionError, Modality
 
 if TYPE_CHECKING:
     from torch import nn
     from torchmetrics import Metric
 
     from fusion.data.crops import Crops
-    from fusion.data.selection import Selection
-    from fusion.data.view import View
     from fusion.model.network import Network
-    from fusion.store.reader import Store
     from registry import Geometric
 
-
-Answer = TypeVar("Answer")
-"""What is said of one board, be it the truth or a prediction."""
-
-
-class Examples(NamedTuple):
-    """(n, side, side, channels) kept values by modality, their gains, and a label for each."""
-
-    windows: Mapping[str, np.ndarray]
-    gains: Mapping[str, float]
-    labels: np.ndarray
+STEPS_AT_A_MEGAPIXEL = 1500
 
 
 class Learner(Protocol):
@@ -49,106 +40,118 @@ class Learner(Protocol):
     @property
     def engine(self) -> Backend: ...
 
-    def labels(self, view: "View") -> Any:
-        """The task's answer for a board."""
 
+@dataclass(eq=False)
+class Task(ABC):
+    """What is learned, and how it is scored and shown.
 
-class Task(ABC, Generic[Answer]):
-    scores_type: ClassVar[type[Scores]]
-    result_type: ClassVar[type[Result]]
-    is_dense: ClassVar[bool] = False
+    A subclass supplies `truth`, `output_layer`, `loss` and `metrics`. The rest suits answers that
+    are float32 (outputs, rows, columns) maps, with NaN where nothing is known. The further fields
+    of a subclass that is a dataclass are its `task_options`.
+
+    Args:
+        classes: The names of the classes, which may be none.
+        recipe: The run's settings.
+        chosen: What the validation scores decided, such as a threshold.
+    """
+
+    classes: Sequence[str]
+    recipe: Recipe = field(default_factory=Recipe)
+    chosen: Mapping[str, float] = field(default_factory=dict)
+
+    supplied: ClassVar = ("recipe", "chosen")
+    keys: ClassVar[tuple[str, ...]] = ()
+    """Those it uses of the recipe keys that only some tasks do. The others are refused."""
+    scores_type: ClassVar[type[Scores]] = Scores
+    """Only the built-in tasks have fields of their own, so scores are read without plug-ins."""
+    result_type: ClassVar[type[Result]] = MapResult
+    is_dense: ClassVar[bool] = True
     """The network's output is stretched to the grid, instead of staying in the decoder's cells."""
     is_tiled: ClassVar[bool] = True
-    """The network runs over whole boards, and not on patches that the task cuts."""
-
-    def __init__(
-        self,
-        classes: Sequence[str],
-        recipe: Recipe | None = None,
-        chosen: Mapping[str, float] | None = None,
-    ) -> None:
-        """Without a recipe a task can only score. `chosen` is what `choices` once returned."""
-        self.classes = tuple(classes)
-        self.recipe = recipe or Recipe()
-        self.chosen = dict(chosen or {})
-
-    # Targets
-
-    @staticmethod
-    @abstractmethod
-    def classes_in(store: "Store", recipe: Recipe) -> tuple[str, ...]: ...
+    """The network runs over whole samples, and not on patches that the task cuts."""
 
     @abstractmethod
-    def truth(self, selection: "Selection", board: str, drawn_on: str | None = None) -> Answer: ...
-
-    def settings(self, selection: "Selection") -> dict[str, Any]:
-        """Overrides for what the recipe leaves to the training boards."""
-        return {}
+    def truth(self, selection: Selection, sample: str, drawn_on: str | None = None) -> Any:
+        """The right answer for a sample. `drawn_on` names a modality whose own labels are meant."""
 
     @abstractmethod
-    def usual_steps(self, selection: "Selection") -> float:
-        """How long to train on a CPU when the recipe does not say."""
-
-    # A network
-
-    def network(self, modalities: Mapping[str, Modality], download: bool = True) -> "Network":
-        from fusion.model.network import Network
-
-        config = self.recipe.model
-        config = config if download else config.model_copy(update={"pretrained": False})
-        return Network(modalities, config, self.output_layer, self.is_dense)
-
-    @abstractmethod
-    def output_layer(self, channels: int) -> "nn.Module": ...
-
-    @abstractmethod
-    def crops(self, selection: "Selection", geometry: Sequence["Geometric"], cell: int) -> "Crops":
-        """Training batches by step, whose labels are what `loss` takes."""
+    def output_layer(self, channels: int) -> "nn.Module":
+        """The network's last layer, which takes a map with this many channels."""
 
     @abstractmethod
     def loss(self, counts: Sequence[int]) -> "nn.Module":
-        """A module of logits and labels. `counts` are the crops', by class."""
-
-    def decide(self, strips: Iterable[Strip]) -> Answer:
-        """A board's answer from its logits. Only a task that `is_tiled` has one."""
-        raise NotImplementedError
-
-    @abstractmethod
-    def predict(self, request: Request) -> Result:
-        """The result for a new sample, as `fusion predict` saves it."""
-
-    # A classical model
-
-    def examples(self, selection: "Selection") -> Iterator[Examples]:
-        """What to fit features to. Recipes allow it only for the tasks that have it."""
-        raise NotImplementedError
-
-    # Scores
-
-    def answer(
-        self, learner: Learner, selection: "Selection", board: str, view: "View | None" = None
-    ) -> Answer:
-        """A prediction for a stored board, or for `view` in its place.
-
-        A task that is told where to look takes that from `selection`.
-        """
-        return learner.labels(view or selection.view(board))
+        """A module of outputs and the crops' labels. `counts` are the labels', by class."""
 
     @abstractmethod
     def metrics(self) -> dict[str, "Metric"]:
-        """The task's own torchmetrics metrics, by the names that their scores get."""
+        """New torchmetrics metrics, by the names of their scores. The first decides."""
+
+    # Before training
+
+    @staticmethod
+    def classes_in(store: Store, recipe: Recipe) -> tuple[str, ...]:
+        """The classes that a run on this store tells apart."""
+        return ()
+
+    def settings(self, selection: Selection) -> dict[str, Any]:
+        """Overrides for what the recipe leaves to the data. Refuse here what cannot be learned."""
+        return {}
+
+    def usual_steps(self, selection: Selection) -> float:
+        """The steps on a CPU, if the recipe has none. Eight times the pixels earn twice as many."""
+        pixels = sum(int(selection.valid(sample).sum()) for sample in selection.boards("train"))
+        return STEPS_AT_A_MEGAPIXEL * (pixels / 1e6) ** (1 / 3)
+
+    def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
+        """Training batches by step. `cell` is the side, in pixels, that one output stands for."""
+        from fusion.tasks.crops import MapCrops
+
+        return MapCrops(selection, self.recipe, geometry, self.truth)
+
+    def examples(self, selection: Selection) -> Iterator[Examples]:
+        """What a classical model is fitted to, in a task whose `keys` allow one."""
+        raise NotImplementedError
+
+    # With a trained model
+
+    def decide(self, strips: Iterable[Strip]) -> Any:
+        """A sample's answer from the model's output."""
+        return whole_map(strips)
+
+    def answer(
+        self, learner: Learner, selection: Selection, sample: str, view: View | None = None
+    ) -> Any:
+        """The prediction for a stored sample, or for `view` in its place."""
+        view = view or selection.view(sample)
+        return self.decide(learner.engine.strips(view, self.recipe.predict))
+
+    def predict(self, request: Request) -> Result:
+        """The result for a new sample, as `fusion predict` saves it."""
+        return MapResult(request.sample, self.decide(request.strips()), self.drawing)
 
     @property
+    def drawing(self) -> Drawing:
+        """How answers are shown."""
+        return MapDrawing()
+
+    # What follows from the above
+
+    def network(self, modalities: Mapping[str, Modality], download: bool = True) -> "Network":
+        """The recipe's untrained network. Without `download`, it has no pretrained weights."""
+        from fusion.model.network import Network
+
+        config = self.recipe.model
+        if config.family != "network":
+            raise FusionError("This needs a network, and the recipe's is a classical model.")
+        config = config if download else config.model_copy(update={"pretrained": False})
+        return Network(modalities, config, self.output_layer, self.is_dense)
+
+    @cached_property
     def headline(self) -> str:
         """The score that picks checkpoints and decides studies."""
-        return self.recipe.train.monitor or next(iter(self.scores_type.overall))
+        return self.recipe.train.monitor or next(iter(self.scores_type.overall or self.metrics()))
 
     @property
     def headline_name(self) -> str:
         """The headline score's name in a table."""
         return self.scores_type.overall.get(self.headline, self.headline)
-
-    @property
-    @abstractmethod
-    def drawing(self) -> Drawing:
-        """How the task's answers are shown."""

@@ -6,9 +6,9 @@ from torchvision import ops
 import fusion
 from fusion.io.boxes import Boxes
 from fusion.tasks.detect.box_coder import BoxCoder, Target, fitted_anchors
+from fusion.tasks.detect.loss import _overlaps
 from fusion.tasks.detect.postprocessing import SAME_OBJECT, Candidates, merged
 from fusion.tasks.detect.task import Detect
-from fusion.tasks.losses import _overlaps
 from fusion.tasks.outputs import Strip
 from registry import UNLABELLED
 

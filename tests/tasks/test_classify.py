@@ -6,11 +6,11 @@ import pytest
 from sklearn import metrics
 
 import fusion
-from fusion.data.parts import sampled_windows, sliding_windows
 from fusion.data.selection import Selection
 from fusion.inference.restoring import restore
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import DataConfig, Parts
+from fusion.tasks.classify.parts import sampled_windows, sliding_windows
 from fusion.tasks.classify.patches import patches_of, turned
 from fusion.tasks.classify.task import Classify
 from fusion.tasks.metrics import SampleMetrics

@@ -118,6 +118,7 @@ def make_manifest(plan: Plan, pairs: Sequence[Pair]) -> Manifest:
         [(pair.key, pair.placement.ok) for pair in pairs],
         plan.split_sets,
         *([dataset.scene] if dataset.scene else []),
+        *dataset.targets,
     )
     return Manifest(
         fingerprint=fingerprint,
@@ -129,6 +130,7 @@ def make_manifest(plan: Plan, pairs: Sequence[Pair]) -> Manifest:
         label_sets=dict(dataset.label_sets),
         split_sets=plan.split_sets,
         scene=dataset.scene,
+        targets=dataset.targets,
         boards=tuple(
             _board_record(found, placements[found.board.id], len(dataset.classes))
             for found in plan.boards

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from fusion.io.raster import Raster
 from fusion.store.bands import with_bands
 from fusion.store.building.journal import Journal, digest
@@ -52,6 +54,8 @@ def make_plan(dataset: Dataset, journal: Journal) -> Plan:
         for found in boards
         if (counts := found.class_counts(len(dataset.classes))) is not None
     }
+    if dataset.targets and not pixels:
+        pixels = dict.fromkeys(groups, np.ones(1))
     return Plan(
         dataset=dataset,
         boards=boards,

@@ -66,6 +66,8 @@ class _Describer:
         cameras = {name: self._camera(entry) for name, entry in self.file.modalities.items()}
         self.problems += self._unknown_ids(set(ids))
         labelled = {board.id for board in boards if board.labels or board.boxes}
+        if self.file.targets and not self.labels:
+            labelled = set(ids)
         return Dataset(
             name=self.name,
             classes=tuple(self.file.classes),
@@ -82,12 +84,13 @@ class _Describer:
             split_seed=self.file.split_seed,
             pixel_size_mm=self.file.pixel_size_mm,
             simulated=self.file.simulated,
+            targets=self.file.targets,
             left_out=frozenset({*self.on_disk, *self.file.exclude} - {*ids}),
             problems=tuple(self.problems),
         )
 
     def _likely_frame(self) -> str:
-        modalities = self.file.modalities
+        modalities = {name: e for name, e in self.file.modalities.items() if not e.target}
         cubes = [name for name, e in modalities.items() if not e.path[0].lower().endswith(PICTURES)]
         for candidates in (list(modalities), [name for name in modalities if name == "hsi"], cubes):
             if len(candidates) == 1:
@@ -200,9 +203,10 @@ class _Describer:
                 f"{self.name}: {self.frame} is the frame, so its `scale`, in pixels per frame "
                 "pixel, is 1. To scale its values, use `divide_by`."
             )
+        usual = self.file.registered or entry.target
         return Camera(
-            registered=self.file.registered if entry.registered is None else entry.registered,
-            scale=entry.scale,
+            registered=usual if entry.registered is None else entry.registered,
+            scale=1 if entry.target else entry.scale,
             rig=self._rig(self.file.rig if entry.rig is None else entry.rig),
             is_shared=not any(ID in path for path in entry.path) and not is_frame,
             shares_references=bool(references) and not any(ID in path for path in references),

@@ -90,6 +90,7 @@ class ModalityEntry(_Entry, Reading):
     scale: Annotated[int, AfterValidator(_scale)] | None = None
     registered: bool | None = None
     rig: Any = None
+    target: bool = False
 
 
 class SplitEntry(_Entry):
@@ -160,6 +161,17 @@ class DatasetFile(_Entry):
                 "value, give each class its own, as in `classes: {ic: 1, capacitor: 2}`."
             )
         return self
+
+    @model_validator(mode="after")
+    def _has_an_input_as_frame(self) -> Self:
+        if self.frame in self.targets or len(self.targets) == len(self.modalities):
+            raise ValueError("a `target` cannot be the frame, since new samples have none.")
+        return self
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The modalities that hold what is to be predicted."""
+        return tuple(name for name, entry in self.modalities.items() if entry.target)
 
     @property
     def coding(self) -> Coding:

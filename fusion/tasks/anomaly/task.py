@@ -1,4 +1,4 @@
-"""A heat map of where a board differs from its template, learned without labels.
+"""A heat map of where a sample differs from its template, learned without labels.
 
 Boxes serve only to tell good places from defective ones when thresholds are chosen and scored.
 """
@@ -31,21 +31,25 @@ SMOOTHING = 8
 """In pixels. A defect fills several cells, and noise does not."""
 
 
-class Anomaly(Task[Any]):
-    """A prediction is `Heat`, and the truth is `Boxes`."""
+class Anomaly(Task):
+    """A heat map and a verdict, from a picture and its template, learned without labels.
+
+    A prediction is `Heat`, and the truth is `Boxes`.
+    """
 
     scores_type = AnomalyScores
     result_type = Verdict
+    is_dense = False
 
     @staticmethod
     def classes_in(store: Store, recipe: Recipe) -> tuple[str, ...]:
         return CLASSES
 
-    def truth(self, selection: Selection, board: str, drawn_on: str | None = None) -> Boxes:
-        return selection.boxes(board, drawn_on)
+    def truth(self, selection: Selection, sample: str, drawn_on: str | None = None) -> Boxes:
+        return selection.boxes(sample, drawn_on)
 
     def settings(self, selection: Selection) -> dict[str, Any]:
-        selection.boards("val")  # Without it there is no threshold.
+        self.truth(selection, selection.boards("val")[0])  # Without it there is no threshold.
         return {}
 
     def usual_steps(self, selection: Selection) -> float:
@@ -58,13 +62,13 @@ class Anomaly(Task[Any]):
         return nn.BatchNorm2d(channels, eps=1e-12, momentum=None)
 
     def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
-        from fusion.tasks.detect.crops import AnyCrops
+        from fusion.tasks.anomaly.training import AnyCrops
 
         train = self.recipe.train
         return AnyCrops(selection, train.crop, train.batch, 0, geometry, self.recipe.seed)
 
     def loss(self, counts: Sequence[int]) -> "nn.Module":
-        from fusion.tasks.losses import StandardLoss
+        from fusion.tasks.anomaly.training import StandardLoss
 
         return StandardLoss()
 

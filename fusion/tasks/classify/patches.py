@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from fusion.data.crops import Board, Crops, KeptBatch, Sources, cut, sources_of
-from fusion.data.parts import TURNS, patch_matrix
 from fusion.data.selection import Selection
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Parts, Recipe
 from fusion.store.scene import Scene
+from fusion.tasks.classify.parts import TURNS, patch_matrix
 from registry import Geometric
 
 PIXELS_AT_ONCE = 2**17

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from fusion.data.parts import VERDICTS, sampled_windows, sliding_windows
 from fusion.data.selection import Selection
 from fusion.data.view import View
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
+from fusion.tasks.classify.parts import VERDICTS, sampled_windows, sliding_windows
 from fusion.tasks.classify.result import Classification, read_boxes
 from fusion.tasks.classify.scores import ClassifyScores
 from fusion.tasks.decisions import softmax
 from fusion.tasks.drawing import BoxDrawing
-from fusion.tasks.outputs import Backend
+from fusion.tasks.outputs import Backend, Examples
 from fusion.tasks.result import Request
-from fusion.tasks.task import Examples, Learner, Task
+from fusion.tasks.task import Learner, Task
 from registry import UNLABELLED, FusionError, unknown
 
 if TYPE_CHECKING:
@@ -32,48 +32,55 @@ TRAINING_REPEATS = 8
 """Training draws this many times the windows that scoring does."""
 
 
-class Classify(Task[Boxes]):
-    """An answer is the parts' boxes, each with its class and that class's probability."""
+class Classify(Task):
+    """A class for each part whose place is known.
+
+    An answer is the parts' `Boxes`, each with its class and that class's probability.
+    """
 
     scores_type: ClassVar[type[ClassifyScores]] = ClassifyScores
     result_type = Classification
-    is_tiled = False
+    keys: ClassVar[tuple[str, ...]] = ("classes", "data.parts", "predict.turns", "model.classical")
+    is_dense = is_tiled = False
 
     @staticmethod
     def classes_in(store: Store, recipe: Recipe) -> tuple[str, ...]:
+        if len(set(recipe.classes)) < len(recipe.classes):
+            raise FusionError("classes names a class twice.")
         for name in set(recipe.classes) - set(store.box_classes):
             raise unknown("class", name, store.box_classes)
         classes = VERDICTS if recipe.data.parts.window else recipe.classes or store.box_classes
         if len(classes) < 2:
-            raise FusionError(f"To classify takes two classes or more, not just {classes[0]!r}.")
+            found = f"just {classes[0]!r}" if classes else "a store without labels"
+            raise FusionError(f"To classify takes two classes or more, not {found}.")
         return classes
 
     def truth(
-        self, selection: Selection, board: str, drawn_on: str | None = None, repeats: int = 1
+        self, selection: Selection, sample: str, drawn_on: str | None = None, repeats: int = 1
     ) -> Boxes:
         """The parts are always those of the grid's own labels, since the answer is about them."""
-        boxes, known = selection.boxes(board), selection.store.box_classes
+        boxes, known = selection.boxes(sample), selection.store.box_classes
         labels = np.full(UNLABELLED + 1, UNLABELLED)
         for label, name in enumerate(self.recipe.classes or known):
             labels[known.index(name)] = label
         boxes = Boxes(boxes.corners, labels[boxes.labels])
         if side := self.recipe.data.parts.window:
-            return sampled_windows(board, boxes, selection.valid(board), side, repeats)
+            return sampled_windows(sample, boxes, selection.valid(sample), side, repeats)
         return boxes.labelled()
 
     def settings(self, selection: Selection) -> dict[str, Any]:
-        boards = selection.boards("train")
-        counts = sum(self.truth(selection, board).counts(len(self.classes)) for board in boards)
+        samples = selection.boards("train")
+        counts = sum(self.truth(selection, sample).counts(len(self.classes)) for sample in samples)
         if np.count_nonzero(counts) < 2:
-            raise FusionError("The training boards hold parts of fewer than two of the classes.")
+            raise FusionError("The training samples hold parts of fewer than two of the classes.")
         alone = all(
-            selection.boxes(board).areas.tolist() == [np.prod(selection.view(board).shape)]
-            for board in boards
+            selection.boxes(sample).areas.tolist() == [np.prod(selection.view(sample).shape)]
+            for sample in samples
         )
         return {"data.parts.alone": True, "data.parts.margin": 0} if alone else {}
 
     def usual_steps(self, selection: Selection) -> float:
-        parts = sum(len(self.truth(selection, board)) for board in selection.boards("train"))
+        parts = sum(len(self.truth(selection, sample)) for sample in selection.boards("train"))
         return STEPS_AT_A_THOUSAND_PARTS * (parts / 1000) ** 0.5
 
     def output_layer(self, channels: int) -> "nn.Module":
@@ -84,8 +91,8 @@ class Classify(Task[Boxes]):
     def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
         from fusion.tasks.classify.patches import PartCrops
 
-        def boxes_of(board: str) -> Boxes:
-            return self.truth(selection, board, repeats=TRAINING_REPEATS)
+        def boxes_of(sample: str) -> Boxes:
+            return self.truth(selection, sample, repeats=TRAINING_REPEATS)
 
         return PartCrops(selection, self.recipe, geometry, boxes_of, len(self.classes))
 
@@ -98,21 +105,21 @@ class Classify(Task[Boxes]):
     def examples(self, selection: Selection) -> Iterator[Examples]:
         from fusion.tasks.classify.patches import patches_of
 
-        boxes = {board: self.truth(selection, board) for board in selection.boards("train")}
+        boxes = {sample: self.truth(selection, sample) for sample in selection.boards("train")}
         share = self.recipe.train.samples / sum(map(len, boxes.values()))
         random = np.random.default_rng(self.recipe.seed)
-        for board, every in boxes.items():
-            view, own = selection.view(board), every[random.random(len(every)) < share]
+        for sample, every in boxes.items():
+            view, own = selection.view(sample), every[random.random(len(every)) < share]
             labels = own.labels
             for patches in patches_of(view, own, self.recipe.data.parts):
                 taken, labels = np.split(labels, [len(next(iter(patches.values())))])
                 yield Examples(patches, view.gains, taken)
 
     def answer(
-        self, learner: Learner, selection: Selection, board: str, view: View | None = None
+        self, learner: Learner, selection: Selection, sample: str, view: View | None = None
     ) -> Boxes:
-        view = view or selection.view(board)
-        return self.named(learner.engine, view, self.truth(selection, board))
+        view = view or selection.view(sample)
+        return self.named(learner.engine, view, self.truth(selection, sample))
 
     def named(self, reader: Backend, view: View, boxes: Boxes) -> Boxes:
         """The boxes with the classes that a model gives them."""

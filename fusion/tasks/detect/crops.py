@@ -21,15 +21,6 @@ SMALLEST_SIDE = 10
 """In a reduced scene, smaller boxes count as neither object nor background."""
 
 
-class AnyCrops(Crops):
-    """Crops from anywhere, for which no label is read."""
-
-    def index(self, name: str) -> list[Board]:
-        view = self.selection.view(name)
-        places = np.random.default_rng(0).integers(view.shape[::-1], size=(BACKGROUND_PLACES, 2))
-        return [Board(name, view, np.broadcast_to(np.uint8(0), view.shape), np.ones(1), [places])]
-
-
 class BoxCrops(Crops):
     """The background is drawn as one more class, which is as common as all the others together."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fusion.io.boxes import Boxes
+from fusion.io.boxes import Boxes, box_iou
 from fusion.tasks.decisions import softmax
 from fusion.tasks.detect.box_coder import BOX_CHANNELS, BoxCoder
 from fusion.tasks.outputs import Strip
@@ -63,7 +63,7 @@ def find_candidates(strip: Strip, top: int, coder: BoxCoder) -> Iterator[Candida
         down = (top + first) // step
         corners = coder.corners(slot, rows + down, columns, np.moveaxis(found[-4:], 0, 2))
         # A neighbour may belong to the next part, and must not drag this one's box there.
-        weights *= _paired_iou(corners, corners[:, 4:5]) > SAME_OBJECT
+        weights *= box_iou(corners, corners[:, 4:5]) > SAME_OBJECT
         weights /= weights.sum(1, keepdims=True)
         yield Candidates(
             (corners * weights[..., None]).sum(1),
@@ -106,15 +106,6 @@ def _overlapping(corners: np.ndarray) -> np.ndarray:
     waiting, ahead = np.arange(len(order)), 1
     while len(waiting := waiting[waiting + ahead < ends[waiting]]):
         pair = order[np.column_stack([waiting, waiting + ahead])]
-        pairs.append(pair[_paired_iou(corners[pair[:, 0]], corners[pair[:, 1]]) > SAME_OBJECT])
+        pairs.append(pair[box_iou(corners[pair[:, 0]], corners[pair[:, 1]]) > SAME_OBJECT])
         ahead += 1
     return np.unique(np.sort(np.concatenate(pairs), axis=1), axis=0)
-
-
-def _paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(
-        first[..., :2], second[..., :2]
-    )
-    shared = sides.clip(0).prod(-1)
-    areas = [(one[..., 2:] - one[..., :2]).prod(-1) for one in (first, second)]
-    return shared / (areas[0] + areas[1] - shared)

@@ -39,9 +39,16 @@ FIRST_LOGIT = -4.6
 """An objectness of 0.01, so that the empty cells do not swamp the first steps."""
 
 
-class Detect(Task[Boxes]):
+class Detect(Task):
+    """A box, a class and a score for every object.
+
+    An answer is `Boxes`.
+    """
+
     scores_type = DetectScores
     result_type = Detection
+    keys = ("data.reductions", "model.anchors")
+    is_dense = False
 
     @property
     def threshold(self) -> float:
@@ -57,23 +64,29 @@ class Detect(Task[Boxes]):
     def classes_in(store: Store, recipe: Recipe) -> tuple[str, ...]:
         return store.box_classes
 
-    def truth(self, selection: Selection, board: str, drawn_on: str | None = None) -> Boxes:
-        return selection.boxes(board, drawn_on)
+    def truth(self, selection: Selection, sample: str, drawn_on: str | None = None) -> Boxes:
+        return selection.boxes(sample, drawn_on)
 
     def settings(self, selection: Selection) -> dict[str, Any]:
-        if not isinstance(count := self.recipe.model.anchors, int):
+        reductions, anchors = self.recipe.data.reductions, self.recipe.model.anchors
+        if [*reductions] != sorted({1, *reductions}):
+            raise FusionError("data.reductions must rise from 1, as in [1, 2, 4].")
+        count = len(anchors) if isinstance(anchors, tuple) else anchors
+        if count is not None and count not in range(3, 31, 3):
+            raise FusionError("model.anchors are shared among three scales: give 3, 6, 9, ... 30.")
+        if not isinstance(anchors, int):
             return {}
         sizes = []
-        for board in selection.boards("train"):
-            boxes = selection.boxes(board).labelled()
+        for sample in selection.boards("train"):
+            boxes = selection.boxes(sample).labelled()
             for reduction in self.recipe.data.reductions:
                 sizes.append(boxes.sizes[self._is_left_to(reduction, boxes.corners)] / reduction)
         if not sum(map(len, sizes)):
-            raise FusionError("The training boards have no box to fit anchors to.")
-        return {"model.anchors": fitted_anchors(np.concatenate(sizes), count)}
+            raise FusionError("The training samples have no box to fit anchors to.")
+        return {"model.anchors": fitted_anchors(np.concatenate(sizes), anchors)}
 
     def usual_steps(self, selection: Selection) -> float:
-        boxes = sum(len(selection.boxes(board)) for board in selection.boards("train"))
+        boxes = sum(len(selection.boxes(sample)) for sample in selection.boards("train"))
         return STEPS_AT_A_THOUSAND_BOXES * (boxes / 1000) ** 0.5
 
     def output_layer(self, channels: int) -> "nn.Module":
@@ -95,7 +108,8 @@ class Detect(Task[Boxes]):
         return BoxCrops(selection, self.recipe, geometry, BoxCoder.of(self._anchors, cell))
 
     def loss(self, counts: Sequence[int]) -> "nn.Module":
-        from fusion.tasks.losses import BoxLoss, SummedLoss
+        from fusion.tasks.detect.loss import BoxLoss
+        from fusion.tasks.losses import SummedLoss
 
         return BoxLoss(SummedLoss(self.recipe.train.loss, counts))
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fusion.data.parts import TURNS
 from fusion.data.selection import Selection
 from fusion.io.boxes import Boxes
+from fusion.tasks.classify.parts import TURNS
 from fusion.tasks.classify.task import TRAINING_REPEATS, Classify
 from fusion.tasks.decisions import softmax
 from fusion.tasks.one_class.scores import OneClassScores
@@ -26,15 +26,19 @@ if TYPE_CHECKING:
 
 
 class OneClass(Classify):
-    """The first of two classes is the good one. A part's score is its strangeness, from 0 to 1."""
+    """A verdict on each part, learned from good parts alone.
+
+    The first of two classes is the good one. A part's score is its strangeness, from 0 to 1.
+    """
 
     scores_type = OneClassScores
+    keys = ("classes", "data.parts", "predict.turns")
 
     def settings(self, selection: Selection) -> dict[str, Any]:
         if len(self.classes) != 2:
             raise FusionError("`task: one_class` needs windows, or classes=[GOOD, OTHER].")
         if not selection.splits["val"]:
-            raise FusionError("`task: one_class` needs validation boards to choose its threshold.")
+            raise FusionError("`task: one_class` needs validation samples to choose its threshold.")
         if any(spec.name == "flip" for spec in self.recipe.train.augment):
             raise FusionError("`task: one_class` learns flips, so take flip out of train.augment.")
         return super().settings(selection) | {"predict.turns": TURNS}
@@ -47,8 +51,8 @@ class OneClass(Classify):
     def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
         from fusion.tasks.classify.patches import TurnedCrops
 
-        def good_of(board: str) -> Boxes:
-            boxes = self.truth(selection, board, repeats=TRAINING_REPEATS)
+        def good_of(sample: str) -> Boxes:
+            boxes = self.truth(selection, sample, repeats=TRAINING_REPEATS)
             return boxes[boxes.labels == 0]
 
         return TurnedCrops(selection, self.recipe, geometry, good_of, 1)

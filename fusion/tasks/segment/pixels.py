@@ -8,7 +8,7 @@ from fusion.data.selection import Selection
 from fusion.data.view import nearest, pixel_windows
 from fusion.io.raster import strips
 from fusion.recipe.schema import Recipe
-from fusion.tasks.task import Examples
+from fusion.tasks.outputs import Examples
 
 PIXELS_AT_ONCE = 2**16
 

@@ -10,12 +10,12 @@ from fusion.recipe.schema import Recipe
 from fusion.store.reader import Store
 from fusion.tasks.decisions import most_likely
 from fusion.tasks.drawing import MaskDrawing
-from fusion.tasks.outputs import Strip
+from fusion.tasks.outputs import Examples, Strip
 from fusion.tasks.result import Request
 from fusion.tasks.segment.pixels import sampled_pixels
 from fusion.tasks.segment.result import Segmentation
 from fusion.tasks.segment.scores import SegmentScores
-from fusion.tasks.task import Examples, Task
+from fusion.tasks.task import STEPS_AT_A_MEGAPIXEL, Task
 from registry import UNLABELLED
 
 if TYPE_CHECKING:
@@ -25,27 +25,28 @@ if TYPE_CHECKING:
     from fusion.data.crops import Crops
     from registry import Geometric
 
-STEPS_AT_A_MEGAPIXEL = 1500
 
+class Segment(Task):
+    """A class for every pixel.
 
-class Segment(Task[np.ndarray]):
-    """An answer is a uint8 label for each pixel."""
+    An answer is a uint8 map of class numbers.
+    """
 
     scores_type = SegmentScores
     result_type = Segmentation
-    is_dense = True
+    keys = ("data.resize", "model.classical")
 
     @staticmethod
     def classes_in(store: Store, recipe: Recipe) -> tuple[str, ...]:
         return store.classes
 
-    def truth(self, selection: Selection, board: str, drawn_on: str | None = None) -> np.ndarray:
-        return selection.labels(board, drawn_on)
+    def truth(self, selection: Selection, sample: str, drawn_on: str | None = None) -> np.ndarray:
+        return selection.labels(sample, drawn_on)
 
     def usual_steps(self, selection: Selection) -> float:
         """Eight times the training pixels earn twice the steps."""
-        boards = selection.boards("train")
-        pixels = sum(int((selection.labels(board) != UNLABELLED).sum()) for board in boards)
+        samples = selection.boards("train")
+        pixels = sum(int((selection.labels(sample) != UNLABELLED).sum()) for sample in samples)
         return STEPS_AT_A_MEGAPIXEL * (pixels / 1e6) ** (1 / 3)
 
     def output_layer(self, channels: int) -> "nn.Module":

@@ -10,6 +10,7 @@ from fusion.study.jobs import Job
 from fusion.study.local import Workers, run_here, share_out
 from fusion.study.schema import SlurmConfig
 from fusion.study.slurm import run_on_slurm
+from fusion.tracking.run_session import catch_up
 from fusion.tracking.session import Tracking
 
 
@@ -55,7 +56,7 @@ class Dispatcher:
             if not job.done:
                 waiting.append(job)
             elif tracking and (run := finished_run(job.study_folder, job.entry)):
-                tracking.of(job.entry.title, job.entry.variant).catch_up(run, job.plan.store)
+                catch_up(tracking.of(job.entry.title, job.entry.variant), run, job.plan.store)
         note(f"{title}: {len(jobs)} runs, of which {len(jobs) - len(waiting)} are finished.")
         if not waiting:
             return

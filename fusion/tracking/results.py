@@ -9,14 +9,15 @@ from fusion.data.selection import Selection
 from fusion.inference.restoring import restore
 from fusion.runs.record import ESTIMATOR, RECORD, WEIGHTS, Evaluation, Run
 from fusion.store.reader import Store
-from fusion.tasks.task import Task
+from fusion.tasks.task import Learner, Task
 from fusion.tracking.pictures import board_picture
 
-OVERLAID_BOARDS = 4
+OVERLAID_SAMPLES = 4
 PICTURE_SIDE = 512
 
 
 def log_results(logger: Any, run: Run, store: Store) -> None:
+    """Log a finished run's scores, tables and overlays to the client's run, `logger`."""
     task = run.record.task
     scored = {split: scores for split in ("val", "test") if (scores := run.scores(split))}
     logger.summary.update(
@@ -26,7 +27,9 @@ def log_results(logger: Any, run: Run, store: Store) -> None:
         logger.log({f"{split}/{key}": value for key, value in _figures(task, scores).items()})
     if scored:
         split = list(scored)[-1]
-        logger.log({f"{split}/overlays": _overlays(run, store, list(scored[split].per_board))})
+        selection = Selection(store, run.recipe.data)
+        samples = selection.splits[split][:OVERLAID_SAMPLES]
+        logger.log({f"{split}/overlays": overlays(restore(run), selection, samples)})
 
 
 def upload_run(logger: Any, run: Run) -> None:
@@ -62,17 +65,17 @@ def _figures(task: Task, scores: Evaluation) -> dict[str, Any]:
     return figures
 
 
-def _overlays(run: Run, store: Store, boards: Sequence[str]) -> list[Any]:
+def overlays(model: Learner, selection: Selection, samples: Sequence[str]) -> list[Any]:
+    """A `wandb.Image` of each sample, with the model's prediction and the truth as layers."""
     import wandb
 
-    labeller, selection = restore(run), Selection(store, run.recipe.data)
-    task, images = labeller.task, []
-    for board in boards[:OVERLAID_BOARDS]:
-        picture = board_picture(selection, board, PICTURE_SIDE)
-        found, truth = task.answer(labeller, selection, board), task.truth(selection, board)
-        shape, layers = selection.view(board).scene.shape, dict[str, Any]()
+    task, images = model.task, []
+    for sample in samples:
+        picture = board_picture(selection, sample, PICTURE_SIDE)
+        found, truth = task.answer(model, selection, sample), task.truth(selection, sample)
+        shape, layers = selection.view(sample).scene.shape, dict[str, Any]()
         for key, answer in (("prediction", found), ("truth", truth)):
             kind, layer = task.drawing.wandb_layer(answer, shape, picture.shape[:2])
             layers.setdefault(kind, {})[key] = layer
-        images.append(wandb.Image(picture, caption=board, file_type="jpg", **layers))
+        images.append(wandb.Image(picture, caption=sample, file_type="jpg", **layers))
     return images

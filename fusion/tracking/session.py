@@ -14,17 +14,15 @@ from typing import Any, Self
 
 from fusion.io.console import note
 from fusion.io.outputs import write_json
-from fusion.runs.record import Record, Run
-from fusion.store.reader import Store
-from fusion.tracking.results import log_results, upload_run
 from registry import FusionError
 
-RECEIPT = "wandb.json"
+STAGING = "WANDB_DATA_DIR"
 SETTINGS = {
     "console": "off",
     "silent": True,
     "init_timeout": 30,
     "finish_timeout": 300,
+    "finish_timeout_raises": True,
     "disable_git": True,
     "save_code": False,
 }
@@ -43,14 +41,11 @@ class Tracking:
     variant: str | None = None
 
     def of(self, name: str, variant: str | None = None) -> "Tracking":
+        """The same for one named run."""
         return replace(self, name=name, variant=variant)
 
-    def catch_up(self, run: Run, store: Store) -> None:
-        """Log a finished run, unless that has been done."""
-        with RunSession(self, run.record, run.folder) as session:
-            session.finish(run, store)
-
     def say_how_to_sync(self) -> None:
+        """Print the commands that upload offline runs, if there are any."""
         folder = self.folder / "wandb"
         if any(folder.glob("offline-run-*")):
             note(
@@ -62,7 +57,14 @@ class Tracking:
 def tracking_for(
     wandb: str | None, folder: Path, checkpoints: bool, group: str | None = None
 ) -> Tracking | None:
-    """`wandb` is PROJECT or ENTITY/PROJECT."""
+    """Check a command's options for W&B. None if it is not asked for.
+
+    Args:
+        wandb: PROJECT or ENTITY/PROJECT.
+        folder: The command's --out.
+        checkpoints: Whether weights are uploaded.
+        group: What the runs of a study or search share.
+    """
     if wandb is None:
         if checkpoints:
             raise FusionError("--wandb-checkpoints needs --wandb PROJECT.")
@@ -71,40 +73,60 @@ def tracking_for(
         raise FusionError(
             f"--wandb is {wandb!r}. Give PROJECT or ENTITY/PROJECT, with none of \\ # ? % : in it."
         )
+    if group and _under_an_agent():
+        raise FusionError("A sweep's trial is one W&B run, so it must call `fusion train`.")
     return Tracking(match[2], match[1], folder.absolute(), checkpoints, group)
 
 
 class Session:
-    """One W&B run, opened on first use. A receipt keeps it from being logged twice."""
+    """One W&B run, opened on first use. A receipt keeps it from being logged twice.
+
+    Args:
+        tracking: Where it goes.
+        kind: Its job type.
+        config: Its config.
+        receipt: The file that says how far it was logged.
+    """
 
     def __init__(
         self, tracking: Tracking, kind: str, config: Mapping[str, Any], receipt: Path
     ) -> None:
         self.tracking, self.kind, self.config, self.receipt = tracking, kind, config, receipt
-        self.target = [tracking.entity, tracking.project, tracking.group, config.get("identity")]
-        self._logger: Any = None
-        self._broken = self._whole = False
+        self._trial = os.environ.get("WANDB_RUN_ID", "") if _under_an_agent() else None
+        group = tracking.group or self._trial
+        self._target = [tracking.entity, tracking.project, group, config.get("identity")]
+        self._run: Any = None
+        self._broken = self._whole = self._is_borrowed = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._logger is not None:
+        if self._run is not None:
             with self._guarded():
-                self._logger.finish(exit_code=int(not self._whole))
-                self._sign(self._logger.id, self._whole)
+                if not self._is_borrowed:
+                    self._run.finish(exit_code=int(not self._whole))
+                self._sign(self._whole and not self._run.disabled)
+
+    def opened(self) -> Any:
+        """The client's run, or None once W&B has failed."""
+        if self._run is None and not self._broken:
+            with self._guarded():
+                self._run = self._open()
+                self._sign(whole=False)
+        return None if self._broken else self._run
 
     def send(self, action: Callable[[Any], object]) -> None:
-        if not self._broken:
-            with self._guarded():
-                self._logger = self._logger or self._open()
-                action(self._logger)
+        """Call `action` with the client's run. A failure ends the logging, and nothing else."""
+        if (run := self.opened()) is not None:
+            with self._guarded(), self._staging():
+                action(run)
 
     def complete(self, action: Callable[[Any], object]) -> None:
         """The last thing to be sent."""
         earlier = self._earlier()
         uploaded = earlier.get("checkpoints") or not self.tracking.checkpoints
-        if self._logger or not (earlier.get("whole") and uploaded):
+        if self._run or not (earlier.get("whole") and uploaded):
             self.send(action)
             self._whole = not self._broken
 
@@ -113,8 +135,12 @@ class Session:
         import wandb
 
         logging.getLogger("wandb").propagate = False
+        if self._trial is not None and wandb.run:  # The agent's function has begun the trial.
+            self._is_borrowed = True
+            wandb.run.config.setdefaults(dict(self.config))
+            return wandb.run
+
         tracking = self.tracking
-        sweeps = "WANDB_SWEEP_ID" in os.environ  # The agent then names the run.
         arguments: dict[str, Any] = {
             "project": tracking.project,
             "entity": tracking.entity,
@@ -123,35 +149,48 @@ class Session:
             "job_type": self.kind,
             "config": dict(self.config),
             "dir": tracking.folder,
-            "id": None if sweeps else self._earlier().get("id") or secrets.token_hex(6),
             "reinit": "create_new",
             "settings": SETTINGS,
         }
-        logger = None
+        fresh = self._trial or secrets.token_hex(6)
         mode = wandb.setup().settings.mode
         try:
             if mode == "online" and (wandb.run or wandb.login(prompt=False, verify=False)):
-                logger = wandb.init(resume="allow", **arguments)
+                return wandb.init(id=self._online_id() or fresh, resume="allow", **arguments)
         except Exception as error:
             note(f"W&B could not be reached ({error}), so this run is logged offline.")
-        if logger is None:
-            # An offline run cannot be resumed, so each attempt is a run of its own.
-            arguments["id"] = None if sweeps else secrets.token_hex(6)
-            logger = wandb.init(mode="disabled" if mode == "disabled" else "offline", **arguments)
-        self._sign(logger.id, whole=False)
-        return logger
+        # An offline run cannot be resumed, so each attempt is a run of its own.
+        mode = "disabled" if mode == "disabled" else "offline"
+        return wandb.init(id=fresh, mode=mode, **arguments)
+
+    def _online_id(self) -> str | None:
+        """That of an earlier attempt. Syncing an offline one would replace a run with its id."""
+        earlier = self._earlier().get("id")
+        was_offline = any(self.tracking.folder.glob(f"wandb/offline-run-*-{earlier}"))
+        return None if was_offline else earlier
 
     def _earlier(self) -> dict[str, Any]:
         try:
             receipt = json.loads(self.receipt.read_bytes())
         except (OSError, ValueError):
             return {}
-        return receipt if receipt.get("target") == self.target else {}
+        return receipt if receipt.get("target") == self._target else {}
 
-    def _sign(self, run_id: str, whole: bool) -> None:
-        whole = whole and not self._logger.disabled
-        state = {"id": run_id, "whole": whole, "checkpoints": self.tracking.checkpoints}
-        write_json(self.receipt, {"format_version": 1, "target": self.target, **state})
+    def _sign(self, whole: bool) -> None:
+        state = {"id": self._run.id, "whole": whole, "checkpoints": self.tracking.checkpoints}
+        write_json(self.receipt, {"format_version": 1, "target": self._target, **state})
+
+    @contextmanager
+    def _staging(self) -> Iterator[None]:
+        """Tables and weights wait for a sync beside the offline runs, not in the home folder."""
+        is_ours = self._run.offline and STAGING not in os.environ
+        if is_ours:
+            os.environ[STAGING] = str(self.tracking.folder / "wandb")
+        try:
+            yield
+        finally:
+            if is_ours:
+                del os.environ[STAGING]
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -165,35 +204,5 @@ class Session:
             )
 
 
-class RunSession(Session):
-    def __init__(self, tracking: Tracking, record: Record, folder: Path) -> None:
-        config = record.recipe.model_dump(mode="json") | {
-            "variant": tracking.variant,
-            "identity": record.identity,
-            "store": record.source.fingerprint,
-            "simulated": record.source.simulated,
-        }
-        super().__init__(tracking, "train", config, folder / RECEIPT)
-        self._logged: set[int] = set()
-
-    def watch(self, row: Mapping[str, float]) -> None:
-        self.send(lambda logger: self._log_row(logger, row))
-
-    def finish(self, run: Run, store: Store) -> None:
-        def send(logger: Any) -> None:
-            # Rows from before a resume, or from the processes of a distributed run.
-            for row in run.history():
-                self._log_row(logger, row)
-            log_results(logger, run, store)
-            if self.tracking.checkpoints:
-                upload_run(logger, run)
-
-        self.complete(send)
-
-    def _log_row(self, logger: Any, row: Mapping[str, float]) -> None:
-        if not self._logged:
-            for key in row.keys() - {"step"}:
-                logger.define_metric(key, step_metric="step")
-        if (step := int(row["step"])) not in self._logged:
-            logger.log({**row, "step": step})
-            self._logged.add(step)
+def _under_an_agent() -> bool:
+    return "WANDB_SWEEP_ID" in os.environ

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fusion.io.console import note
 from fusion.io.outputs import claimed
@@ -11,7 +11,8 @@ from fusion.recipe.schema import Recipe
 from fusion.runs.folder import same_run_in, start_run
 from fusion.runs.record import Run, open_run
 from fusion.store.reader import Store, open_store
-from fusion.tracking.session import RunSession, Tracking, tracking_for
+from fusion.tracking.run_session import RunSession
+from fusion.tracking.session import Tracking, tracking_for
 from fusion.training.evaluate import evaluate
 from fusion.training.plan import Plan, plan_run
 from registry import load_plugin
@@ -63,25 +64,21 @@ def carry_out_tracked(
     overwrite: bool,
     tracking: Tracking | None,
     loggers: Sequence["Logger"] = (),
+    callbacks: Sequence["Callback"] = (),
 ) -> Run:
+    """As `carry_out`, and logged to W&B if there is `tracking`."""
     if tracking is None:
-        return carry_out(plan, folder, overwrite, loggers)
+        return carry_out(plan, folder, overwrite, loggers, callbacks)
+
+    from fusion.tracking.live import Overlays, RunLogger
+
     with RunSession(tracking, plan.record, folder) as session:
-        run = carry_out(plan, folder, overwrite, loggers, [_watcher(session)])
+        logger = RunLogger(session)
+        watchers = [Overlays(logger, session), *callbacks]
+        run = carry_out(plan, folder, overwrite, [logger, *loggers], watchers)
         if run.record.outcome:  # Of a distributed run's processes, only the first has it.
             session.finish(run, plan.store)
         return run
-
-
-def _watcher(session: RunSession) -> "Callback":
-    from lightning.pytorch.callbacks import LambdaCallback
-
-    from fusion.training.callbacks import History
-
-    def send(trainer: Any, _: object) -> None:
-        session.watch(next(one for one in trainer.callbacks if isinstance(one, History)).rows[-1])
-
-    return LambdaCallback(on_validation_end=send)
 
 
 def carry_out(

@@ -3,12 +3,15 @@
 import json
 import runpy
 import struct
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import wandb
 import yaml
+from lightning.pytorch.loggers.logger import DummyLogger
 from PIL import Image
 from wandb.proto.wandb_internal_pb2 import Record
 
@@ -62,9 +65,9 @@ def no_login(tmp_path_factory):
     """Hides the credentials of whoever runs the tests."""
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE", "WANDB_MODE"):
+        for name in ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE", "WANDB_MODE", "WANDB_DATA_DIR"):
             patch.delenv(name, raising=False)
-        for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+        for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR"):
             patch.setenv(name, str(home))
         patch.setenv("NETRC", str(home / "netrc"))
         patch.setattr("builtins.input", lambda *_: pytest.fail("It prompted."))
@@ -101,6 +104,8 @@ def test_a_run_has_its_config_curves_tables_and_overlays(study, variant):
     scores = fusion.open_run(next(result.folder.glob(f"runs/{variant}-*"))).scores("test")
     assert (one.config["variant"], one.config["train"]["steps"]) == (variant, 4)
     assert [row["step"] for row in one.rows if "val_miou" in row] == [2, 4]
+    assert [row["step"] for row in one.rows if "loss" in row] == [2, 4]
+    assert {"loss_dice", "rate", "gradient_norm", "val_loss", "val_iou/ic"} <= one.values.keys()
     assert one.values["test/miou"] == scores.miou
     assert [row[1] for row in one.table("test/classes")["data"]] == [
         own.iou for own in scores.per_class.values()
@@ -110,6 +115,19 @@ def test_a_run_has_its_config_curves_tables_and_overlays(study, variant):
     masks = one.values["test/overlays.all_masks"][0]
     assert masks.keys() == {"prediction", "truth"}
     assert np.array(Image.open(one.folder / "files" / masks["truth"]["path"])).shape == (394, 512)
+
+
+def test_a_run_that_trains_is_followed_through_lightning(study):
+    rows = study[1]["fused, seed 0"].rows
+    pictured = [row for row in rows if "val_overlays.all_masks" in row]
+    assert [(row["step"], row["trainer/global_step"]) for row in pictured] == [(2, 2), (4, 4)]
+
+
+def test_offline_tables_wait_inside_the_study(study):
+    result, runs = study
+    artifacts = [artifact for one in runs.values() for artifact in one.of("artifact")]
+    paths = [Path(entry.local_path) for one in artifacts for entry in one.manifest.contents]
+    assert paths and all(path.is_relative_to(result.folder) and path.exists() for path in paths)
 
 
 def test_the_summary_run_has_the_comparison(study):
@@ -152,27 +170,17 @@ def test_a_failure_never_costs_the_run(broken, tiny_store, small, tmp_path, monk
         assert "test/miou" in logged(tmp_path)[tmp_path.name].values
 
 
-def test_an_unreachable_server_falls_back_to_offline(tiny_store, small, tmp_path, monkeypatch):
-    real = wandb.init
-
-    def init(**arguments):
-        if arguments.get("mode") != "offline":
-            raise wandb.errors.CommError("timed out")
-        return real(**arguments)
-
-    monkeypatch.setattr(wandb, "login", lambda **_: True)
-    monkeypatch.setattr(wandb, "init", init)
-    fusion.train("hsi", tiny_store, tmp_path, small, wandb="boards")
-    assert "test/miou" in logged(tmp_path)[tmp_path.name].values
+@pytest.fixture
+def agent(monkeypatch):
+    wandb.teardown()
+    names = {"WANDB_SWEEP_ID": "sweep", "WANDB_RUN_ID": "trial", "WANDB_PROJECT": "boards"}
+    for name, value in names.items():
+        monkeypatch.setenv(name, value)
 
 
-def test_a_sweep_trial_logs_the_metric_that_it_tunes(tiny_store, small, tmp_path, monkeypatch):
+def test_a_sweep_trial_logs_the_metric_it_tunes(tiny_store, small, tmp_path, monkeypatch, agent):
     sweep = yaml.safe_load((SCRIPTS / "wandb_sweep.yaml").read_text())
     trial = [f"{k}={v.get('min') or v['values'][0]}" for k, v in sweep["parameters"].items()]
-    wandb.teardown()
-    agent = {"WANDB_SWEEP_ID": "sweep", "WANDB_RUN_ID": "trial", "WANDB_PROJECT": "boards"}
-    for name, value in agent.items():
-        monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["", "fused", str(tiny_store.path), *small, *trial])
     runpy.run_path(str(SCRIPTS / "wandb_sweep.py"), run_name="__main__")
@@ -180,6 +188,93 @@ def test_a_sweep_trial_logs_the_metric_that_it_tunes(tiny_store, small, tmp_path
     (one,) = logged(tmp_path / "sweeps/sweep/trial").values()
     assert (one.run.run_id, one.run.sweep_id) == ("trial", "sweep")
     assert sweep["metric"]["name"] in one.values
+
+
+def test_a_trial_that_an_agents_function_has_begun_is_joined(tiny_store, small, tmp_path, agent):
+    with wandb.init(mode="offline", dir=tmp_path, config={"train.rate": 0.01}) as trial:
+        overrides = [*small, f"train.rate={trial.config['train.rate']}"]
+        fusion.train("hsi", tiny_store, tmp_path / "run", overrides, wandb="boards")
+        trial.log({"mine": 1})
+    wandb.teardown()
+    (one,) = logged(tmp_path).values()
+    assert {"val/miou", "loss", "mine"} <= one.values.keys() and not logged(tmp_path / "run")
+    with pytest.raises(FusionError, match="one W&B run"):
+        fusion.ablate("modalities", tiny_store, tmp_path / "study", wandb="boards")
+
+
+class Server:
+    """Stands in for the client when it is online. It keeps each run's rows by its id."""
+
+    def __init__(self):
+        self.rows, self.times_out, self.is_down, self._init = {}, False, False, wandb.init
+
+    def init(self, **arguments):
+        if arguments.get("mode") == "offline":
+            return self._init(**arguments)
+        if self.is_down:
+            raise wandb.errors.CommError("timed out")
+        rows = self.rows.setdefault(arguments["id"], [])
+        summary = {key: value for row in rows for key, value in row.items()}
+        run = Mock(id=arguments["id"], resumed=bool(rows), summary=summary, log=rows.append)
+        run.offline = run.disabled = False
+        if self.times_out and arguments["settings"].get("finish_timeout_raises"):
+            run.finish.side_effect = TimeoutError
+        return run
+
+
+@pytest.fixture
+def server(monkeypatch):
+    server = Server()
+    monkeypatch.setattr(wandb, "login", lambda **_: True)
+    monkeypatch.setattr(wandb, "init", server.init)
+    monkeypatch.setattr("fusion.tracking.live.overlays", lambda *_: [])
+    monkeypatch.setattr("fusion.tracking.results.overlays", lambda *_: [])
+    return server
+
+
+@pytest.fixture
+def train(tiny_store, small, tmp_path, monkeypatch):
+    """Trains for 6 steps, or is interrupted once the validation of step 4 is logged."""
+    monkeypatch.setattr("fusion.training.checkpoints.SAVE_SECONDS", 0)
+    overrides = [*small, "train.steps=6", "train.validate_every=2"]
+
+    class Interrupter(DummyLogger):
+        def log_metrics(self, metrics, step=None):
+            if step == 4 and "val_miou" in metrics:
+                raise KeyboardInterrupt
+
+    def run(interrupted=False):
+        loggers = [Interrupter()] * interrupted
+        with pytest.raises(KeyboardInterrupt) if interrupted else nullcontext():
+            fusion.train("hsi", tiny_store, tmp_path, overrides, wandb="boards", loggers=loggers)
+
+    return run
+
+
+def test_a_resumed_online_run_logs_each_step_once(server, train):
+    train(interrupted=True)
+    train()
+    (rows,) = server.rows.values()
+    for key in ("loss", "val_miou"):
+        assert [row["step"] for row in rows if key in row] == [2, 4, 6]
+
+
+def test_an_offline_attempt_shares_no_id_with_the_online_run(server, train, tmp_path):
+    server.is_down = True
+    train(interrupted=True)
+    server.is_down = False
+    train()
+    (attempt,), (rows,) = logged(tmp_path).values(), server.rows.values()
+    assert attempt.run.run_id not in server.rows and "val_miou" in attempt.values
+    assert sorted(row["step"] for row in rows if "val_miou" in row) == [2, 4, 6]
+
+
+def test_an_upload_that_timed_out_is_sent_again(server, train):
+    for times_out in (True, False, False):
+        server.times_out = times_out
+        train()
+    (rows,) = server.rows.values()
+    assert sum("test/miou" in row for row in rows) == 2
 
 
 @pytest.mark.parametrize("options", [{"wandb": "a/b/c"}, {"wandb_checkpoints": True}])

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from registry import FusionError, Modality, register_encoder
-from registry.blocks import Standardise
+from registry.blocks import Standardise, full_precision
 
 
 @register_encoder("identity")
@@ -52,7 +52,7 @@ class FixedMixture(nn.Module):
 
     def _mixed(self, cube: Tensor) -> Tensor:
         # Differences of neighbouring bands are smaller than bfloat16's rounding.
-        with torch.autocast(cube.device.type, enabled=False):
+        with full_precision(cube.device):
             return functional.conv2d(cube.float(), self.matrix[..., None, None])
 
 

@@ -8,7 +8,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from registry import FusionError, Modality, register_encoder
-from registry.blocks import spectra_of
+from registry.blocks import full_precision, spectra_of
 
 FITTED_PIXELS = 50_000
 
@@ -53,7 +53,7 @@ class Pca(nn.Module):
 
     def forward(self, cube: Tensor) -> Tensor:
         # Whitening would amplify the rounding of half precision.
-        with torch.autocast(cube.device.type, enabled=False):
+        with full_precision(cube.device):
             if self.per_cube:
                 return torch.stack([self._own_components(one.float()) for one in cube])
             return self.projection(cube.float())

@@ -1,7 +1,8 @@
-"""Any backbone of timm (Wightman, 2019)."""
+"""The backbones of timm (Wightman, 2019) that take inputs of any size."""
 
 import inspect
 import logging
+import re
 from typing import Any, Literal
 
 import torch
@@ -52,6 +53,8 @@ class TimmBackbone(nn.Module):
         super().__init__()
         self.net = _features(backbone, modality.channels, pretrained, max_stride, arguments or {})
         self.channels_last = getattr(self.net, "output_fmt", "NCHW") == "NHWC"
+        if self.net.pretrained_cfg.get("fixed_input_size"):
+            self._require_any_size(backbone, modality.channels)
         if frozen_stride and pretrained:
             self._freeze(modality.channels, frozen_stride)
         for layer in self.net.modules():
@@ -78,6 +81,18 @@ class TimmBackbone(nn.Module):
         maps = self.net(values)
         return [map_.permute(0, 3, 1, 2) for map_ in maps] if self.channels_last else list(maps)
 
+    @torch.no_grad()
+    def _require_any_size(self, backbone: str, channels: int) -> None:
+        """Crops, tiles and whole samples differ in size, which only some transformers allow."""
+        try:
+            self.eval()._maps(torch.zeros(1, channels, 96, 160))
+        except (AssertionError, RuntimeError):
+            raise FusionError(
+                f"{backbone} takes inputs of one size only, and crops and tiles have many. "
+                "Choose a convolutional backbone, or a ViT, DeiT, EVA, Swin or PVT."
+            ) from None
+        self.train()
+
     def _freeze(self, channels: int, stride: int) -> None:
         """Freeze whatever the fine maps depend on, which needs no knowledge of the family."""
         maps = self.eval()._maps(torch.zeros(1, channels, 64, 64))
@@ -94,6 +109,13 @@ def _features(
 ) -> Any:
     import timm
 
+    backbone = re.sub("^hf[-_]hub:timm/", "", backbone)
+    if ":" in backbone:
+        # Its architecture would have to be downloaded again whenever the run is opened.
+        raise FusionError(
+            f"Give timm's name for the architecture of {backbone!r} as the backbone, and its "
+            "weights as arguments: {pretrained_cfg_overlay: {hf_hub_id: OWNER/NAME}}."
+        )
     if not timm.is_model(backbone):
         raise FusionError(f"timm has no backbone {backbone!r}. `timm.list_models()` names them.")
     # timm warns of the classifier's weights, which a feature extractor never has.

@@ -7,6 +7,7 @@ from segmentation_models_pytorch import losses
 from sklearn.decomposition import PCA
 
 from registry import UNLABELLED, Batch, FusionError, Modality
+from registry.blocks import full_precision
 from registry.catalogue import AUGMENTATIONS, ENCODERS, FUSIONS, LOSSES
 from registry.encoders.spectral import BandFilters
 from registry.testing import CUBE, PHOTO, check_encoder
@@ -74,13 +75,30 @@ def test_only_what_needs_wavelengths_refuses_without_them(name):
 
 
 @pytest.mark.parametrize(
-    "backbone", ["mobilenetv3_small_050", "efficientnet_lite0", "convnext_atto", "test_vit"]
+    "backbone",
+    ["mobilenetv3_small_050", "efficientnet_lite0", "hf-hub:timm/convnext_atto", "test_vit"],
 )
 def test_timm_families_give_a_pyramid_cut_off_at_the_stride(backbone):
     encoder = ENCODERS["timm"].build(
         CUBE, {"backbone": backbone, "pretrained": False, "max_stride": 16}
     )
     assert encoder(torch.rand(1, 30, 48, 80))[-1].shape[2:] == (3, 5)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "complaint"),
+    [("efficientformerv2_s0", "one size only"), ("hf-hub:someone/net", "hf_hub_id")],
+)
+def test_a_backbone_that_cannot_work_is_refused_with_the_reason(backbone, complaint):
+    with pytest.raises(FusionError, match=complaint):
+        ENCODERS["timm"].build(PHOTO, {"backbone": backbone, "pretrained": False})
+
+
+@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+def test_full_precision_turns_tf32_off_on_a_gpu_and_back_on():
+    with full_precision(torch.device("cuda")):
+        assert not torch.backends.cudnn.allow_tf32
+    assert torch.backends.cudnn.allow_tf32
 
 
 def test_a_cut_backbone_keeps_no_idle_stage():

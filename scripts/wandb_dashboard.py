@@ -51,7 +51,9 @@ def dashboard(entity: str, project: str, metric: str = "miou") -> workspaces.Wor
         "Scores": [*scores, size],
         "Learning curves": curves,
         "Classes": [panels.WeavePanelSummaryTable(table_name="test/classes"), confusion],
-        "Boards": [panels.MediaBrowser(media_keys=["test/overlays"])],
+        "Samples": [
+            panels.MediaBrowser(media_keys=[key]) for key in ("val_overlays", "test/overlays")
+        ],
     }
     return workspaces.Workspace(
         entity=entity,

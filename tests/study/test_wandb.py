@@ -145,7 +145,7 @@ def test_the_dashboard_shows_only_what_is_logged(study):
     for panel in (panel for section in dashboard.sections for panel in section.panels):
         for field in ("y", "metrics", "media_keys", "table_name"):
             shown |= set(np.atleast_1d(getattr(panel, field, [])).tolist())
-    assert len(shown) == 9 and shown <= keys
+    assert len(shown) == 10 and shown <= keys
 
 
 def test_weights_go_up_only_on_request(tiny_store, small, tmp_path, command):

@@ -92,6 +92,10 @@ def finish_run(
 def _difference(old: Record, new: Record) -> str:
     if old.source.fingerprint != new.source.fingerprint:
         return "it was trained on other data"
+    if old.members or new.members:
+        return "it is not the same ensemble" if new.members else "it is an ensemble"
+    if old.imported != new.imported:
+        return "it has other weights" if new.imported else "it was trained elsewhere"
     try:
         before, after = essence_of(upgraded(old)), essence_of(new)
     except FusionError:

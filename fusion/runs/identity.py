@@ -56,6 +56,8 @@ def essence_of(record: Record) -> dict[str, Any]:
         "plugins": {name: code for name, code in record.plugins.items() if code != FIRST_REVISION},
         "files": record.files,
         "parents": record.parents,
+        "members": [member.identity for member in record.members],
+        "imported": record.imported,
     }
     return {name: part for name, part in parts.items() if part}
 

@@ -66,12 +66,23 @@ class Record(BaseModel):
     """Fingerprints of every board that shaped the weights, here or in a run it started from."""
     inherited_steps: int
     versions: dict[str, str]
+    members: list["Record"] = []
+    """The runs that an ensemble joins."""
+    imported: str | None = None
+    """The fingerprint of weights that were trained elsewhere."""
+    is_plain_module: bool = False
+    """The network is the recipe's `model.network` alone, from real values to logits."""
     outcome: Outcome | None = None
 
     @property
     def task(self) -> Task:
         chosen = self.outcome.chosen if self.outcome else {}
         return make_task(self.recipe, self.classes, chosen)
+
+    def without_data(self) -> "Record":
+        """A copy that says neither where the store was nor which samples it held."""
+        source = self.source.model_copy(update={"path": "", "splits": {}})
+        return self.model_copy(update={"source": source, "seen": []})
 
 
 class Evaluation(Scores):

@@ -1,13 +1,18 @@
 """Rebuild a trained network from its run folder, with no download and no code from the folder."""
 
+from collections.abc import Sequence
+
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from fusion.model.bodies import Body
+from fusion.model.chain import pretrained_override
+from fusion.model.ensemble import Ensemble, PlainModule
 from fusion.model.network import Network
-from fusion.runs.record import WEIGHTS, Run
+from fusion.runs.record import WEIGHTS, Record, Run
 from registry import FusionError
-from registry.catalogue import CATALOGUES
+from registry.catalogue import CATALOGUES, MODELS
 from registry.pyramid import example, level_of
 
 MODEL_KINDS = ("task", "encoder", "fusion", "decoder", "model", "feature")
@@ -22,7 +27,7 @@ def restore_network(run: Run) -> Network:
     """
     expected = run.outcome.signature
     edited = edited_plugins(run)
-    network = run.record.task.network(run.record.modalities, download=False).eval()
+    network = blank_network(run.record)
 
     # An edit that leaves the network's answer alone does no harm.
     try:
@@ -39,7 +44,34 @@ def restore_network(run: Run) -> Network:
     return network
 
 
+def blank_network(record: Record) -> Network:
+    """The network that a run's weights fit, in evaluation mode and without them."""
+    task, config, modalities = record.task, record.recipe.model, record.modalities
+    if record.members:
+        return ensemble_of(record, [blank_network(member) for member in record.members])
+    if not (record.is_plain_module and config.network):
+        return task.network(modalities, download=False).eval()
+    plugin = MODELS[config.network.name]
+    module = plugin.build(modalities, config.network.options | pretrained_override(plugin, False))
+    return _around(PlainModule(modalities, module, task.output_layer), record)
+
+
+def ensemble_of(record: Record, members: Sequence[Network]) -> Network:
+    """The network of an ensemble's record, from those of its members."""
+    network = _around(Ensemble(record.modalities, members), record)
+    for member in members:
+        for name in member.modalities:
+            network.standardiser(name).load_state_dict(member.standardiser(name).state_dict())
+    return network
+
+
+def _around(body: Body, record: Record) -> Network:
+    task, config = record.task, record.recipe.model
+    return Network(record.modalities, config, task.output_layer, task.is_dense, body).eval()
+
+
 def read_weights(run: Run) -> dict[str, Tensor]:
+    """The tensors of a finished run, by name."""
     run.check_weights()
     return load_file(run.folder / WEIGHTS)
 

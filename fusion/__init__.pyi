@@ -23,4 +23,5 @@ from .study.probe import probe as probe
 from .tasks.maps import MapDrawing as MapDrawing
 from .tasks.task import Task as Task
 from .training.evaluate import evaluate as evaluate
+from .training.pretrain import pretrain as pretrain
 from .training.train import train as train

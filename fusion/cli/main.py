@@ -16,6 +16,7 @@ from fusion.cli.inspect import inspect
 from fusion.cli.listing import list_all
 from fusion.cli.predict import predict
 from fusion.cli.prepare import prepare
+from fusion.cli.pretrain import pretrain
 from fusion.cli.probe import probe
 from fusion.cli.report import report
 from fusion.cli.train import train
@@ -31,6 +32,7 @@ for command in (
     align,
     prepare,
     train,
+    pretrain,
     evaluate,
     predict,
     export,

@@ -49,18 +49,41 @@ class Selection:
 
     @cached_property
     def splits(self) -> dict[str, tuple[str, ...]]:
-        """The samples of train, val and test. Train holds only those that keep their labels."""
-        splits, unlabelled = self._usable, self._samples.unlabelled
-        return splits | {"train": tuple(s for s in splits["train"] if s not in unlabelled)}
+        """The samples of train, val and test.
 
-    @property
-    def unlabelled(self) -> tuple[str, ...]:
-        """The training samples whose labels `data.label_share` withholds.
-
-        They have views like any other. One scene has none, since its training sample shows every
-        training pixel, with a label or without.
+        Train holds those that keep their labels, and what `data.unlabelled` and `data.with_test`
+        add to them.
         """
-        return tuple(filter(self._samples.unlabelled.__contains__, self._usable["train"]))
+        splits = self._usable
+        train = tuple(s for s in splits["train"] if s not in self._samples.unlabelled)
+        train += self.unlabelled if self.data.unlabelled else ()
+        return splits | {"train": train + (splits["test"] if self.data.with_test else ())}
+
+    @cached_property
+    def unlabelled(self) -> tuple[str, ...]:
+        """The samples that training may see without labels.
+
+        They are those whose labels `data.label_share` withholds, and those that never had any and
+        share no group with val or test. They have views like any other. One scene has none, since
+        its training sample shows every training pixel, with a label or without.
+        """
+        withheld = filter(self._samples.unlabelled.__contains__, self._usable["train"])
+        return (*withheld, *self._never_labelled)
+
+    @cached_property
+    def _never_labelled(self) -> list[str]:
+        store = self.store
+        if store.is_scene:
+            return []
+        stored, own = store.split(self.data.split), self._samples.splits
+        held_out = {store.group(s) for s in (*own["val"], *own["test"], *stored["test"])}
+        placed = {sample for samples in stored.values() for sample in samples}
+        return [
+            record.id
+            for record in store.manifest.boards
+            if record.aligned and not record.class_pixels
+            if record.id not in placed and record.group not in held_out
+        ]
 
     @cached_property
     def _usable(self) -> dict[str, tuple[str, ...]]:
@@ -103,6 +126,8 @@ class Selection:
 
     def labels(self, sample: str, drawn_on: str | None = None) -> np.ndarray:
         """The labels on the grid, with every pixel that must not count marked as unlabelled."""
+        if self.store.label_sets and sample in self._never_labelled:
+            return np.full(self.valid(sample).shape, UNLABELLED, np.uint8)
         labels = self._samples.labels(sample, drawn_on)
         counts = self.valid(sample) & (sample not in self._samples.unlabelled)
         return np.where(counts, labels, np.uint8(UNLABELLED))
@@ -152,7 +177,14 @@ class Selection:
 
     def fingerprints(self, *splits: str) -> set[str]:
         """Marks of these splits' samples and other scans of them, or of a scene's pixels."""
-        return self._samples.fingerprints([name for part in splits for name in self.splits[part]])
+        samples = {name for part in splits for name in self.splits[part]}
+        if not self.data.with_test:
+            return self._samples.fingerprints([*samples])
+        return self._samples.fingerprints([*samples - {*self.splits["test"]}]) | self.test_marks()
+
+    def test_marks(self) -> set[str]:
+        """Marks that say that a run saw the test samples' pixels, though not their labels."""
+        return {f"unlabelled:{self.store.board_fingerprint(s)}" for s in self.splits["test"]}
 
     def leaked(self, seen: Collection[str]) -> list[str]:
         """Which of the test data is among the `fingerprints` of any selection, in words."""

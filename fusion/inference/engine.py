@@ -65,6 +65,10 @@ class Engine(ABC):
     def mean(self, name: str) -> np.ndarray:
         """The training mean of each channel, which stands in for a missing modality."""
 
+    def variance(self, name: str) -> np.ndarray:
+        """The training variance of each channel. An export does not know it."""
+        raise NotImplementedError
+
     @abstractmethod
     def condense(self, name: str, kept: np.ndarray, gain: float) -> np.ndarray:
         """Each pixel's features from a few rows of values. Called from the workers' threads."""

@@ -41,6 +41,7 @@ def bind(recipe: Recipe, store: Store) -> Recipe:
     if store.label_sets or data["labels"]:
         data["labels"] = _one_of(data["labels"], store.label_sets, "label set")
     data["split"] = _one_of(data["split"], store.split_sets, "split set")
+    data["unlabelled"] |= bool(recipe.train.pseudo_labels)
     data["draw"] = recipe.seed if recipe.data.per_class or recipe.data.label_share < 1 else 0
     for name in encoders:
         stored = 1 if data["grid"] else store.modalities[name].scale

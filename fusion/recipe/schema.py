@@ -105,6 +105,8 @@ class DataConfig(Section):
     folds: Folds | None = None
     per_class: PositiveInt | None = None
     label_share: float = Field(default=1, gt=0, le=1)
+    unlabelled: bool = False
+    with_test: bool = False
     draw: NonNegativeInt = 0
     """The seed with which `per_class` and `label_share` draw. Binding sets it to the recipe's."""
     validation: float = Field(default=0.1, ge=0, le=0.5)
@@ -170,6 +172,8 @@ class TrainConfig(Section):
     freeze: Names = ()
     warm_start: Names = ()
     fine_tune: str | None = None
+    pseudo_labels: str | None = None
+    pseudo_confidence: float = Field(default=0.8, ge=0, lt=1)
     precision: Literal["auto", "32", "bf16", "16", 32, 16] = "auto"
     compile: bool = False
     accelerator: Literal["auto", "cpu", "cuda", "mps"] = "auto"
@@ -221,7 +225,7 @@ class Recipe(Section):
         if self.model.family == "network":
             return self
         train = self.train
-        inherits = train.fine_tune or train.warm_start
+        inherits = train.fine_tune or train.warm_start or train.pseudo_labels
         if (
             self.model.network
             or inherits
@@ -230,6 +234,6 @@ class Recipe(Section):
         ):
             raise ValueError(
                 "model.classical takes no model.network, and of train no fine_tune, warm_start, "
-                "modality_dropout, devices or nodes."
+                "pseudo_labels, modality_dropout, devices or nodes."
             )
         return self

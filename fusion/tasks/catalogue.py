@@ -10,10 +10,12 @@ from fusion.tasks.anomaly.task import Anomaly
 from fusion.tasks.classify.task import Classify
 from fusion.tasks.detect.task import Detect
 from fusion.tasks.one_class.task import OneClass
+from fusion.tasks.pretrain.task import Pretrain
 from fusion.tasks.segment.task import Segment
 from fusion.tasks.task import Task
 from registry import FusionError, register_task
 from registry.catalogue import TASKS
+from registry.plugin import Plugin
 
 BUILT_IN: dict[str, type[Task]] = {
     "segment": Segment,
@@ -21,6 +23,7 @@ BUILT_IN: dict[str, type[Task]] = {
     "anomaly": Anomaly,
     "classify": Classify,
     "one_class": OneClass,
+    "pretrain": Pretrain,
 }
 for _name, _kind in BUILT_IN.items():
     register_task(_name)(_kind)
@@ -36,15 +39,19 @@ def task_type(name: str) -> type[Task]:
 
 def make_task(recipe: Recipe, classes: Sequence[str], chosen: Mapping[str, float] = {}) -> Task:
     """The recipe's task, with its `task_options`."""
-    if recipe.task in BUILT_IN and not recipe.task_options:
-        return BUILT_IN[recipe.task](classes, recipe, chosen)
-    return TASKS[recipe.task].build(classes, recipe.task_options, recipe=recipe, chosen=chosen)
+    plugin = Plugin("task", recipe.task, task_type(recipe.task))
+    return plugin.build(classes, recipe.task_options, recipe=recipe, chosen=chosen)
+
+
+def unused_keys(kind: type[Task]) -> list[str]:
+    """The recipe keys that only other tasks use."""
+    return sorted({key for other in BUILT_IN.values() for key in other.keys} - {*kind.keys})
 
 
 def task_for(recipe: Recipe, store: Store) -> Task:
     """The task of a recipe that is yet to be trained. A run's is `Record.task`."""
     kind, usual = task_type(recipe.task), Recipe()
-    for key in sorted({key for other in BUILT_IN.values() for key in other.keys} - {*kind.keys}):
+    for key in unused_keys(kind):
         if attrgetter(key)(recipe) != attrgetter(key)(usual):
             users = [f"`task: {name}`" for name, other in BUILT_IN.items() if key in other.keys]
             raise FusionError(

@@ -41,6 +41,12 @@ class Backend(Protocol):
     def strips(self, view: View, config: PredictConfig, flip: bool = False) -> Iterator[Strip]:
         """The output for a whole sample."""
 
+    def mean(self, name: str) -> np.ndarray:
+        """The training mean of each of a modality's channels."""
+
+    def variance(self, name: str) -> np.ndarray:
+        """Their variance. An export does not know it."""
+
     def patch_logits(
         self, patches: Mapping[str, np.ndarray], gains: Mapping[str, float]
     ) -> np.ndarray:

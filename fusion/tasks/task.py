@@ -69,6 +69,8 @@ class Task(ABC):
     """The network's output is stretched to the grid, instead of staying in the decoder's cells."""
     is_tiled: ClassVar[bool] = True
     """The network runs over whole samples, and not on patches that the task cuts."""
+    is_tested: ClassVar[bool] = True
+    """A finished run is scored on the test samples."""
 
     @abstractmethod
     def truth(self, selection: Selection, sample: str, drawn_on: str | None = None) -> Any:

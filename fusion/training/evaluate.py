@@ -51,13 +51,19 @@ def evaluate(
         simulated=store.simulated,
         label_set=selection.data.labels,
         labels_drawn_on=main,
-        caveat=selection.caveat,
+        caveat=_caveat(run, selection),
         other_labels=dict(zip(others, rest, strict=True)),
     )
     write_text(run.folder / METRICS, evaluation.model_dump_json(indent=1, exclude=STATES))
     if own_store:
         write_text(run.folder / SCORES / f"{split}.json", evaluation.model_dump_json(indent=1))
     return evaluation
+
+
+def _caveat(run: Run, selection: Selection) -> str | None:
+    if selection.test_marks().isdisjoint(run.record.seen):
+        return selection.caveat
+    return selection.caveat or "Pretraining saw the test samples, though not their labels."
 
 
 def selection_for(run: Run, data: str | Path | Store | None, split: str) -> Selection:

@@ -12,22 +12,25 @@ from registry import FusionError
 
 def inherit(network: Network, recipe: Recipe, classes: tuple[str, ...]) -> None:
     if recipe.train.fine_tune:
-        _fine_tune(network, open_run(recipe.train.fine_tune), classes)
+        _fine_tune(network, open_run(recipe.train.fine_tune), recipe.task, classes)
     for folder in recipe.train.warm_start:
         _warm_start(network, open_run(folder))
 
 
-def _fine_tune(network: Network, parent: Run, classes: tuple[str, ...]) -> None:
+def _fine_tune(network: Network, parent: Run, task: str, classes: tuple[str, ...]) -> None:
     """Take the whole network. Classes that both runs have keep their output weights."""
     old = restore_network(parent)
     if list(old.modalities) != list(network.modalities):
         raise FusionError(
             f"{parent.folder} takes {', '.join(old.modalities)}, so it cannot be fine-tuned on "
-            f"{', '.join(network.modalities)}. train.warm_start takes single encoders."
+            f"{', '.join(network.modalities)}. train.warm_start takes the encoders that both have."
         )
     state, fresh = old.body.state_dict(), network.body.state_dict()
+    has_other_outputs = classes != parent.record.classes or (
+        not classes and task != parent.recipe.task
+    )
     for key in state.keys() & fresh.keys():
-        if key.split(".")[-2] == "output" and classes != parent.record.classes:
+        if key.split(".")[-2] == "output" and has_other_outputs:
             kept, state[key] = state[key], fresh[key].clone()
             for row, name in enumerate(parent.record.classes):
                 if name in classes and kept.shape[1:] == fresh[key].shape[1:]:
@@ -38,28 +41,30 @@ def _fine_tune(network: Network, parent: Run, classes: tuple[str, ...]) -> None:
 
 
 def _warm_start(network: Network, parent: Run) -> None:
-    """Take a single-modality run's encoder, with the layers that fit it to the pyramid."""
+    """Take the encoder of each modality that both have, with the layers up to the pyramid."""
     old = restore_network(parent)
-    name, *others = old.modalities
-    if others or name not in network.modalities:
+    shared = [name for name in old.modalities if name in network.modalities]
+    if not shared:
         raise FusionError(
-            f"train.warm_start takes runs of one of {', '.join(network.modalities)}, but "
-            f"{parent.folder} takes {', '.join(old.modalities)}. See train.fine_tune."
+            f"train.warm_start takes runs with one of {', '.join(network.modalities)}, but "
+            f"{parent.folder} takes {', '.join(old.modalities)}."
         )
-    body = network.body
-    if not (isinstance(body, FeatureFusion | LogitFusion) and isinstance(old.body, FeatureFusion)):
+    body, trained = network.body, old.body
+    kinds = FeatureFusion | LogitFusion
+    if not (isinstance(body, kinds) and isinstance(trained, kinds)):
         raise FusionError("train.warm_start needs a head that fuses features or logits.")
-    _load(body.encoders.chain(name), old.body.encoders.chain(name).state_dict(), parent)
-    _take_statistics(network, old, name)
 
-    # Layers after the encoder carry over where the pyramid has kept its shape.
-    position = body.encoders.position[name]
-    pairs: list[tuple[nn.Module, nn.Module]] = [(body.necks[position], old.body.necks[0])]
-    if isinstance(body, LogitFusion):
-        pairs.append((body.tops[position], old.body.top))
-    for new, trained in pairs:
-        if _shapes(new) == _shapes(trained):
-            new.load_state_dict(trained.state_dict())
+    for name in shared:
+        _load(body.encoders.chain(name), trained.encoders.chain(name).state_dict(), parent)
+        _take_statistics(network, old, name)
+        # Layers after the encoder carry over where the pyramid has kept its shape.
+        new, before = body.encoders.position[name], trained.encoders.position[name]
+        pairs: list[tuple[nn.Module, nn.Module]] = [(body.necks[new], trained.necks[before])]
+        if isinstance(body, LogitFusion) and len(old.modalities) == 1 and parent.record.classes:
+            pairs.append((body.tops[new], trained.top))
+        for fresh, learned in pairs:
+            if _shapes(fresh) == _shapes(learned):
+                fresh.load_state_dict(learned.state_dict())
 
 
 def _take_statistics(network: Network, old: Network, name: str) -> None:

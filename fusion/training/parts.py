@@ -9,6 +9,7 @@ from fusion.data.crops import Crops
 from fusion.model.network import Network
 from fusion.training.inheritance import inherit
 from fusion.training.plan import Plan
+from fusion.training.pseudo_labels import PseudoLabelled
 from registry import Geometric
 from registry.catalogue import AUGMENTATIONS
 
@@ -24,8 +25,9 @@ def fitted_parts(plan: Plan) -> Parts:
     torch.manual_seed(plan.recipe.seed)
     network = task.network(plan.record.modalities)
     geometry, augment = augmentations_of(plan)
-    crops = task.crops(plan.selection(), geometry, network.cell)
     train = plan.recipe.train
+    selection = PseudoLabelled(plan.store, plan.recipe) if train.pseudo_labels else plan.selection()
+    crops = task.crops(selection, geometry, network.cell)
     if train.plain_ending:
         batches = (train.steps or 0) * train.accumulate * train.devices * train.nodes
         crops.plain_from = batches * (1 - train.plain_ending)

@@ -69,7 +69,7 @@ def plan_run(recipe: Recipe, store: Store) -> Plan:
             simulated=store.simulated,
             frame=store.frame,
             labels_drawn_on=selection.labels_drawn_on,
-            splits=selection.splits,
+            splits=selection.splits | ({} if task.is_tested else {"test": ()}),
         ),
         preparation=store.preparation,
         plugins=code_fingerprints(recipe),

@@ -16,7 +16,7 @@ from fusion.tasks.segment.pixels import sampled_pixels
 from fusion.tasks.segment.result import Segmentation
 from fusion.tasks.segment.scores import SegmentScores
 from fusion.tasks.task import STEPS_AT_A_MEGAPIXEL, Task
-from registry import UNLABELLED
+from registry import UNLABELLED, FusionError
 
 if TYPE_CHECKING:
     from torch import nn
@@ -34,10 +34,12 @@ class Segment(Task):
 
     scores_type = SegmentScores
     result_type = Segmentation
-    keys = ("data.resize", "model.classical")
+    keys = ("data.resize", "data.unlabelled", "model.classical", "train.pseudo_labels")
 
     @staticmethod
     def classes_in(store: Store, recipe: Recipe) -> tuple[str, ...]:
+        if not store.label_sets:
+            raise FusionError(f"{store.path} has no labels. Add them, and prepare it again.")
         return store.classes
 
     def truth(self, selection: Selection, sample: str, drawn_on: str | None = None) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Pretraining without labels: predict what was hidden of the inputs."""

@@ -1,3 +1,5 @@
+from typing import Annotated
+
 import typer
 
 import fusion
@@ -9,10 +11,16 @@ def evaluate(
     data: OtherData = None,
     split: Split = "test",
     plugin: Plugins = None,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="MODALITY", help="Score as if this camera were missing. Writes nothing."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a run on whole boards, and write RUN/metrics.json."""
-    scores = fusion.evaluate(run, data, split, plugins=plugin or ())
+    scores = fusion.evaluate(run, data, split, plugins=plugin or (), without=without or ())
     if as_json:
         print_json(scores)
         return
@@ -30,6 +38,7 @@ def evaluate(
         f"{scores.in_brief()} on {len(scores.per_board)} "
         f"{'simulated ' * scores.simulated}{split} boards, "
         f"against the labels drawn on {scores.labels_drawn_on}"
+        + "".join(f", without {name}" for name in scores.without)
     )
     for grid, other in scores.other_labels.items():
         typer.echo(f"{other.in_brief()} against the labels drawn on {grid}")

@@ -39,17 +39,25 @@ class FusionDataModule(LightningDataModule):
         crops: The training batches.
         validation_crops: Plain crops of the validation samples, if there are any.
         config: The recipe's `train` section, with its number of steps settled.
+        teachers_crops: The training batches as the run's teacher sees them, if it has one.
     """
 
-    def __init__(self, crops: Crops, validation_crops: Crops | None, config: TrainConfig) -> None:
+    def __init__(
+        self,
+        crops: Crops,
+        validation_crops: Crops | None,
+        config: TrainConfig,
+        teachers_crops: Crops | None = None,
+    ) -> None:
         super().__init__()
+        self.teachers_crops = teachers_crops
         self.crops, self.validation_crops, self.config = crops, validation_crops, config
 
     def train_dataloader(self) -> Prefetcher:
         trainer, accumulate = self.trainer, self.config.accumulate
         assert trainer is not None
         return Prefetcher(
-            self.crops,
+            [self.crops, self.teachers_crops] if self.teachers_crops else [self.crops],
             trainer.max_steps * accumulate,
             lambda: trainer.global_step * accumulate,
             trainer.global_rank,
@@ -74,7 +82,7 @@ class FusionDataModule(LightningDataModule):
     ) -> Any:
         """Values travel in the store's compact types. Gains stay where they can be read at once."""
         if isinstance(batch, Numbered):
-            return batch._replace(crops=self.transfer_batch_to_device(batch.crops, device, 0))
+            return Numbered(*(self.transfer_batch_to_device(part, device, 0) for part in batch))
         if not isinstance(batch, KeptBatch):
             return batch
         pinned = device.type == "cuda"

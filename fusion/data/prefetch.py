@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import NamedTuple
@@ -20,13 +20,16 @@ class Numbered(NamedTuple):
 
     number: int
     crops: KeptBatch
+    teachers: KeptBatch | None = None
+    """The same crops, as a teacher sees them."""
 
 
 class Prefetcher:
     """One process's training batches, in order.
 
     Args:
-        crops: The run's batches. Process `rank` of `world` takes every `world`-th one.
+        sources: The run's batches, and its teacher's if it has one.
+            Process `rank` of `world` takes every `world`-th one.
         count: How many batches each process takes in the whole run.
         first: Gives the number to start from. It is asked late, once a checkpoint is loaded.
         rank: This process's place among all of them.
@@ -36,14 +39,14 @@ class Prefetcher:
 
     def __init__(
         self,
-        crops: Crops,
+        sources: Sequence[Crops],
         count: int,
         first: Callable[[], int],
         rank: int,
         world: int,
         device: torch.device,
     ) -> None:
-        self.crops, self.count, self.first = crops, count, first
+        self.sources, self.count, self.first = sources, count, first
         self.rank, self.world, self.device = rank, world, device
         self.for_gpu = device.type == "cuda"
         self.waited = 0.0
@@ -53,10 +56,11 @@ class Prefetcher:
         return self.count
 
     def __iter__(self) -> Iterator[Numbered]:
-        source, threads = self._source(), GPU_THREADS if self.for_gpu else 1
+        sources = [self._placed(crops) for crops in self.sources]
+        threads = GPU_THREADS if self.for_gpu else 1
         with ThreadPoolExecutor(threads) as pool:
             numbers = range(self.first(), self.count)
-            jobs = (pool.submit(self._batch, source, number) for number in numbers)
+            jobs = (pool.submit(self._numbered, sources, number) for number in numbers)
             ahead = deque(islice(jobs, threads))
             while ahead:
                 ahead.extend(islice(jobs, 1))
@@ -65,14 +69,16 @@ class Prefetcher:
                 self.waited += time.perf_counter() - start
                 yield batch
 
-    def _source(self) -> Crops | ResidentCrops:
-        if self.for_gpu and fits_in(self.crops, torch.cuda.mem_get_info(self.device)[0]):
-            return ResidentCrops(self.crops, self.device)
-        return self.crops
+    def _placed(self, crops: Crops) -> Crops | ResidentCrops:
+        if self.for_gpu and fits_in(crops, torch.cuda.mem_get_info(self.device)[0]):
+            return ResidentCrops(crops, self.device)
+        return crops
 
-    def _batch(self, source: Crops | ResidentCrops, number: int) -> Numbered:
-        batch = source[number * self.world + self.rank]
-        if self.for_gpu:
-            pinned = {name: v.pin_memory() if v.is_cpu else v for name, v in batch.values.items()}
-            batch = KeptBatch(pinned, batch.gains, batch.labels.pin_memory())
-        return Numbered(number, batch)
+    def _numbered(self, sources: Sequence[Crops | ResidentCrops], number: int) -> Numbered:
+        batches = [source[number * self.world + self.rank] for source in sources]
+        return Numbered(number, *(map(_pinned, batches) if self.for_gpu else batches))
+
+
+def _pinned(batch: KeptBatch) -> KeptBatch:
+    values = {name: own.pin_memory() if own.is_cpu else own for name, own in batch.values.items()}
+    return KeptBatch(values, batch.gains, batch.labels.pin_memory())

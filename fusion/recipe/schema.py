@@ -172,6 +172,8 @@ class TrainConfig(Section):
     freeze: Names = ()
     warm_start: Names = ()
     fine_tune: str | None = None
+    teacher: str | None = None
+    temperature: PositiveFloat = 2.0
     pseudo_labels: str | None = None
     pseudo_confidence: float = Field(default=0.8, ge=0, lt=1)
     precision: Literal["auto", "32", "bf16", "16", 32, 16] = "auto"
@@ -225,7 +227,7 @@ class Recipe(Section):
         if self.model.family == "network":
             return self
         train = self.train
-        inherits = train.fine_tune or train.warm_start or train.pseudo_labels
+        inherits = train.fine_tune or train.warm_start or train.pseudo_labels or train.teacher
         if (
             self.model.network
             or inherits
@@ -234,6 +236,6 @@ class Recipe(Section):
         ):
             raise ValueError(
                 "model.classical takes no model.network, and of train no fine_tune, warm_start, "
-                "pseudo_labels, modality_dropout, devices or nodes."
+                "pseudo_labels, teacher, modality_dropout, devices or nodes."
             )
         return self

@@ -14,7 +14,7 @@ from fusion.recipe.schema import Recipe, Section, Spec
 from fusion.runs.record import Record, Run, open_run
 from registry.plugin import FIRST_REVISION, Plugin
 
-PARENT_KEYS = ("train.fine_tune", "train.warm_start")
+PARENT_KEYS = ("train.fine_tune", "train.warm_start", "train.teacher", "train.pseudo_labels")
 """The keys that name other runs. Which runs they are counts, and where they lie does not."""
 
 IDLE_KEYS = ("train.accelerator", "train.effort", "train.loggers")

@@ -97,6 +97,8 @@ class Evaluation(Scores):
     labels_drawn_on: str
     caveat: str | None = None
     """What must be said beside these scores, such as that training crops overlap test pixels."""
+    without: tuple[str, ...] = ()
+    """The modalities that the model was not shown."""
     other_labels: dict[str, Any]
     """The same predictions against the labels drawn on each other modality's grid."""
 

@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fusion.data.selection import Selection
 from fusion.inference.restoring import restore
 from fusion.io.outputs import write_text
 from fusion.recipe.binding import bind
 from fusion.recipe.loading import changed
+from fusion.recipe.schema import Recipe
+from fusion.runs.inputs import check_inputs
 from fusion.runs.leaks import refuse_leak
 from fusion.runs.record import METRICS, SCORES, Evaluation, Run, evaluation_of, open_run
 from fusion.store.reader import Store, open_store
 from fusion.training.scoring import score_boards
-from registry import FusionError, load_plugin
+from registry import FusionError, load_plugin, unknown
 
-WAVELENGTH_TOLERANCE = 1.0
 STATES: Any = {"metric_states": True, "other_labels": {"__all__": {"metric_states"}}}
 """What only a study needs of the scores."""
 
@@ -28,12 +27,23 @@ def evaluate(
     split: str = "test",
     *,
     plugins: Sequence[str | Path] = (),
+    without: str | Sequence[str] = (),
 ) -> Evaluation:
-    """Score a run and write RUN/metrics.json. Without `data`, on the store it was trained on."""
+    """Score a run and write RUN/metrics.json.
+
+    Args:
+        run: The run, or its folder.
+        data: The store to score on. By default, the one that it was trained on.
+        split: `test`, `val` or `train`.
+        plugins: Python files that register the run's plug-ins.
+        without: Modalities to replace by their training mean, as if those cameras were missing.
+            The store need not have them. Such scores are returned, and not written.
+    """
     load_plugin(*plugins)
     run = open_run(run)
     labeller = restore(run)
-    selection = selection_for(run, data, split)
+    without = (without,) if isinstance(without, str) else tuple(without)
+    selection = selection_for(run, data, split, without)
     store, boards = selection.store, selection.boards(split)
     own_store = store.fingerprint == run.record.source.fingerprint
 
@@ -52,8 +62,11 @@ def evaluate(
         label_set=selection.data.labels,
         labels_drawn_on=main,
         caveat=_caveat(run, selection),
+        without=without,
         other_labels=dict(zip(others, rest, strict=True)),
     )
+    if without:
+        return evaluation
     write_text(run.folder / METRICS, evaluation.model_dump_json(indent=1, exclude=STATES))
     if own_store:
         write_text(run.folder / SCORES / f"{split}.json", evaluation.model_dump_json(indent=1))
@@ -66,21 +79,27 @@ def _caveat(run: Run, selection: Selection) -> str | None:
     return selection.caveat or "Pretraining saw the test samples, though not their labels."
 
 
-def selection_for(run: Run, data: str | Path | Store | None, split: str) -> Selection:
+def selection_for(
+    run: Run, data: str | Path | Store | None, split: str, without: Sequence[str] = ()
+) -> Selection:
     """A store as the run's recipe sees it, once it is sure that the run can be scored there."""
-    selection = _selection(run, data)
+    for name in set(without) - run.record.modalities.keys():
+        raise unknown("modality of this run", name, run.record.modalities)
+    if run.record.modalities.keys() == set(without):
+        raise FusionError("The model must be shown at least one of its modalities.")
+    selection = _selection(run, data, without)
     if split == "test":
         refuse_leak(run, selection)
     return selection
 
 
-def _selection(run: Run, data: str | Path | Store | None) -> Selection:
+def _selection(run: Run, data: str | Path | Store | None, without: Sequence[str]) -> Selection:
     source = run.record.source
     if data is None and not Path(source.path).is_file():
         raise FusionError(f"The run's store is no longer at {source.path}. Name it with --data.")
     store = open_store(data or source.path)
     if store.fingerprint == source.fingerprint:
-        return Selection(store, run.recipe.data)
+        return Selection(store, _lacking(run.recipe, without).data)
     if data is None:
         raise FusionError(
             f"{source.path} has changed since the run was trained. "
@@ -100,27 +119,18 @@ def _selection(run: Run, data: str | Path | Store | None) -> Selection:
         "split": own.split if own.split in store.split_sets else None,
         "labels": own.labels if len(store.label_sets) > 1 else None,
     }
-    plain = {"data": settings, "train": {"loss": "dice", "augment": None}}
-    selection = Selection(store, bind(changed(run.recipe, plain, "The run"), store).data)
-    _check_inputs(run, selection)
+    plain = {"data": settings, "train": {"loss": "dice", "augment": None, "freeze": None}}
+    selection = Selection(
+        store, bind(changed(_lacking(run.recipe, without), plain, "The run"), store).data
+    )
+    check_inputs(run, selection, without)
     return selection
 
 
-def _check_inputs(run: Run, selection: Selection) -> None:
-    for name, trained in run.record.modalities.items():
-        given = selection.modalities.get(name)
-        same = given is not None and given.channels == trained.channels
-        if same and given and given.wavelengths and trained.wavelengths:
-            same = np.allclose(given.wavelengths, trained.wavelengths, 0, WAVELENGTH_TOLERANCE)
-        if not same:
-            raise FusionError(
-                f"{selection.store.path} has no {name!r} with the {trained.channels} bands that "
-                "the run was trained on. `fusion predict` resamples another camera's files."
-            )
-        low, high = run.record.preparation.modalities[name].levels
-        least, most = selection.store.preparation.modalities[name].levels
-        if least > 10 * high or most < low / 10:
-            raise FusionError(
-                f"Values of {name!r} are about {most:.3g} in {selection.store.path}, but were "
-                f"about {high:.3g} in training. Prepare both with the same scale and calibration."
-            )
+def _lacking(recipe: Recipe, without: Sequence[str]) -> Recipe:
+    """The recipe without these inputs, and still on the samples that the whole model takes."""
+    if not without:
+        return recipe
+    keys = ("model.encoders", "data.scales", "data.bands")
+    dropped = {f"{key}.{name}": None for key in keys for name in without}
+    return changed(recipe, {**dropped, "data.paired": True}, "The run")

@@ -23,6 +23,7 @@ from fusion.runs.record import Outcome
 from fusion.runs.restoring import signature
 from fusion.training.callbacks import History, KeptWeights, StepBar
 from fusion.training.checkpoints import resumable
+from fusion.training.distillation import teacher_of
 from fusion.training.module import FusionModule
 from fusion.training.objective import Objective
 from fusion.training.parts import fitted_parts
@@ -55,11 +56,13 @@ def set_up(plan: Plan) -> Setup:
     objective.discover(network, pair, task.output_layer)
 
     validator = Validator(Labeller(network, task, recipe.predict, hardware), crops.selection)
-    module = FusionModule(validator, objective, augment, recipe)
+    teacher = teacher_of(plan, crops, network.cell)
+    module = FusionModule(validator, objective, augment, recipe, teacher)
     module.configure_optimizers()
     for spec in config.loggers:
         LOGGERS[spec.name].checked(spec.options)
-    data = FusionDataModule(crops, _validation_crops(plan, crops, network.cell), config)
+    validation_crops = _validation_crops(plan, crops, network.cell)
+    data = FusionDataModule(crops, validation_crops, config, teacher.crops if teacher else None)
     return Setup(plan, module, data, named_callbacks(config.callbacks))
 
 

@@ -1,7 +1,8 @@
 """The LightningModule of every run."""
 
 import math
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -15,28 +16,32 @@ from fusion.data.prefetch import Numbered
 from fusion.inference.labeller import Labeller
 from fusion.recipe.schema import Recipe
 from fusion.training.curves import Curves
-from fusion.training.objective import Objective
+from fusion.training.distillation import Teacher
+from fusion.training.objective import DISTILLATION, Objective
 from fusion.training.optimisation import optimiser_and_schedule
 from fusion.training.validation import Validated, Validator
-from registry import Batch, FusionError
+from registry import Batch, FusionError, add_loss
 
 POINTS_IN_A_CURVE = 100
 LOGGING_LIMITS = (10, 50)
 
 
 class TrainingBatch(NamedTuple):
-    """Augmented crops. `shown` has, for a modality that some lack, the indices of the others."""
+    """Augmented crops, as callbacks get them."""
 
     inputs: dict[str, Tensor]
     labels: Tensor
     shown: dict[str, Tensor]
+    """For a modality that dropout hid in some crops, the indices of the others."""
+    teachers_inputs: dict[str, Tensor]
 
 
+@dataclass(frozen=True)
 class Shared:
-    """Holds what a copy of the module, as weight averaging makes one, must not copy."""
+    """What is no part of the module's weights, so is neither saved nor copied for averaging."""
 
-    def __init__(self, validator: Validator) -> None:
-        self.validator = validator
+    validator: Validator
+    teacher: Teacher | None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Shared":
         return self
@@ -50,15 +55,21 @@ class FusionModule(LightningModule):
         objective: The weighted loss terms.
         augment: The augmentations of values, as one module.
         recipe: The run's recipe, with its number of steps settled.
+        teacher: The network to learn from, if there is one.
     """
 
     def __init__(
-        self, validator: Validator, objective: Objective, augment: nn.Module, recipe: Recipe
+        self,
+        validator: Validator,
+        objective: Objective,
+        augment: nn.Module,
+        recipe: Recipe,
+        teacher: Teacher | None = None,
     ) -> None:
         super().__init__()
         network, config = validator.model.network, recipe.train
         self.network, self.objective, self.augment = network, objective, augment
-        self.recipe, self.config, self._shared = recipe, config, Shared(validator)
+        self.recipe, self.config, self._shared = recipe, config, Shared(validator, teacher)
         self._logits = torch.compile(network.forward) if config.compile else network.forward
 
         self.validate_every = config.validate_every or 1
@@ -104,6 +115,8 @@ class FusionModule(LightningModule):
     def on_fit_start(self) -> None:
         model = self.trained_model
         self.validator.model = replace(model, hardware=replace(model.hardware, device=self.device))
+        if self._shared.teacher:
+            self._shared.teacher.network.to(self.device)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["curves"] = self.curves.state_dict()
@@ -121,11 +134,19 @@ class FusionModule(LightningModule):
         if self.device.type != "cpu":
             torch.get_device_module(self.device).manual_seed(seed)
         inputs, labels = self.augment(batch.crops.real())
-        return TrainingBatch(inputs, labels, self._drop_modalities(inputs, len(labels)))
+        shown = self._drop_modalities(inputs, len(labels))
+        teachers_inputs = batch.teachers.real().inputs if batch.teachers else {}
+        return TrainingBatch(inputs, labels, shown, teachers_inputs)
 
     def training_step(self, batch: TrainingBatch, batch_idx: int) -> Tensor:
+        def forward(inputs: Mapping[str, Tensor]) -> Tensor:
+            logits = self._logits(inputs)
+            if teacher := self._shared.teacher:
+                add_loss(DISTILLATION, teacher.loss(logits, batch.teachers_inputs, batch.labels))
+            return logits
+
         crops = Batch(batch.inputs, batch.labels)
-        total, terms = self.objective(self.network, self._logits, crops, batch.shown)
+        total, terms = self.objective(self.network, forward, crops, batch.shown)
         self.curves.add({"loss": total} | {f"loss_{name}": own for name, own in terms.items()})
         return total
 

@@ -16,6 +16,7 @@ from registry.signals import Losses, Supervised, Term
 
 Forward = Callable[[Mapping[str, Tensor]], Tensor]
 
+DISTILLATION = "distillation"
 LEAST_WIDTH = 16
 
 
@@ -59,7 +60,7 @@ class Objective(nn.Module):
         super().__init__()
         self.loss, self.heads = loss, nn.ModuleList()
         self._positions: dict[tuple[object, ...], int] = {}
-        self._asked = config.loss_weights
+        self._asked = config.loss_weights.keys() - ({DISTILLATION} if config.teacher else set())
         self._weights = {head_term(name): config.modality_heads for name in modalities}
         self._weights |= config.loss_weights
 
@@ -78,7 +79,7 @@ class Objective(nn.Module):
 
         known = {term.name for term in [*own, *found.terms]}
         known |= {call.name for call in found.supervised}
-        for name in self._asked.keys() - known:
+        for name in self._asked - known:
             raise unknown("loss term for train.loss_weights", name, known)
 
     def forward(

@@ -1,11 +1,14 @@
 import json
+import math
 import shutil
 import signal
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
+from sklearn.metrics import jaccard_score
 
 import fusion
 from fusion.inference.restoring import restore
@@ -56,7 +59,15 @@ def test_every_shipped_recipe_goes_through_the_command(recipe, replica, command,
     settings = ["train.steps=1", "train.batch=2", "model.pretrained=false", *small]
     status, _, errors = command("train", recipe, "--data", replica, "--out", tmp_path, *settings)
     assert status == 0, errors
-    assert 0 <= json.loads((tmp_path / "metrics.json").read_text())["miou"] <= 1
+
+    run, written = fusion.open_run(tmp_path), json.loads((tmp_path / "metrics.json").read_text())
+    assert 0 < run.history()[0]["gradient_norm"] < math.inf
+    selection, matrix = selection_for(run, None, "test"), np.array(written["confusion"])
+    labels = np.concatenate([selection.labels(one).ravel() for one in selection.boards("test")])
+    assert list(matrix.sum(1)) == list(np.bincount(labels)[: len(matrix)])
+    truth, predicted = np.indices(matrix.shape).reshape(2, -1)
+    expected = jaccard_score(truth, predicted, average="macro", sample_weight=matrix.ravel())
+    assert written["miou"] == pytest.approx(expected)
     shutil.rmtree(tmp_path)
 
 

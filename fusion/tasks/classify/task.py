@@ -40,7 +40,13 @@ class Classify(Task):
 
     scores_type: ClassVar[type[ClassifyScores]] = ClassifyScores
     result_type = Classification
-    keys: ClassVar[tuple[str, ...]] = ("classes", "data.parts", "predict.turns", "model.classical")
+    keys: ClassVar[tuple[str, ...]] = (
+        "classes",
+        "data.parts",
+        "predict.turns",
+        "model.classical",
+        "train.teacher",
+    )
     is_dense = is_tiled = False
 
     @staticmethod

@@ -34,7 +34,13 @@ class Segment(Task):
 
     scores_type = SegmentScores
     result_type = Segmentation
-    keys = ("data.resize", "data.unlabelled", "model.classical", "train.pseudo_labels")
+    keys = (
+        "data.resize",
+        "data.unlabelled",
+        "model.classical",
+        "train.pseudo_labels",
+        "train.teacher",
+    )
 
     @staticmethod
     def classes_in(store: Store, recipe: Recipe) -> tuple[str, ...]:

@@ -19,9 +19,12 @@ from .store.building.prepare import prepare as prepare
 from .store.reader import Store as Store
 from .study.ablate import ablate as ablate
 from .study.demo import demo as demo
+from .study.ensemble import ensemble as ensemble
 from .study.probe import probe as probe
 from .tasks.maps import MapDrawing as MapDrawing
 from .tasks.task import Task as Task
 from .training.evaluate import evaluate as evaluate
 from .training.pretrain import pretrain as pretrain
 from .training.train import train as train
+from .training.weights import load_model as load_model
+from .training.weights import save_model as save_model

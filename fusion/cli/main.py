@@ -9,6 +9,7 @@ from fusion.cli.ablate import ablate
 from fusion.cli.align import align
 from fusion.cli.demo import demo
 from fusion.cli.endings import plain_messages, tune_interpreter
+from fusion.cli.ensemble import ensemble
 from fusion.cli.evaluate import evaluate
 from fusion.cli.export import export
 from fusion.cli.features import features
@@ -37,6 +38,7 @@ for command in (
     predict,
     export,
     ablate,
+    ensemble,
     report,
     probe,
     features,

@@ -3,3 +3,4 @@ base: fused
 grid:
   inputs: [each, fused]
 baseline: each
+references: true

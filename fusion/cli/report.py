@@ -7,21 +7,30 @@ import fusion
 from fusion.cli.options import Plugins
 
 if TYPE_CHECKING:
-    from fusion.reporting.summary import Spread, Summary
+    from fusion.reporting.formats import Spread
+    from fusion.reporting.summary import Summary
 
 
 def report(
-    study: Annotated[Path, typer.Argument(help="A folder that `fusion ablate` wrote.")],
-    data: Annotated[Path | None, typer.Option(help="The study's store, if it has moved.")] = None,
+    folder: Annotated[
+        Path, typer.Argument(help="A folder that `fusion ablate` or `fusion train` wrote.")
+    ],
+    data: Annotated[Path | None, typer.Option(help="Its store, if that has moved.")] = None,
     plugin: Plugins = None,
 ) -> None:
-    """Rebuild STUDY/report.html and its tables from the runs that are finished."""
-    print_summary(fusion.report(study, data, plugins=plugin or ()), study)
+    """Write FOLDER/report.html for one run, or rebuild a study's page and tables."""
+    from fusion.reporting.run_page import RunReport
+
+    result = fusion.report(folder, data, plugins=plugin or ())
+    if isinstance(result, RunReport):
+        typer.echo(f"See {result.path}")
+    else:
+        print_summary(result, folder)
 
 
 def print_summary(summary: "Summary", folder: Path) -> None:
     width = max(map(len, [summary.metric, *(variant.name for variant in summary.variants)]))
-    typer.echo(f"\n{summary.metric:<{width}}  {'validation':<13}  test")
+    typer.echo(f"\n{summary.metric:<{width}}  {'validation':<13}  {summary.split}")
     for variant in summary.variants:
         test = _spread(variant.test[summary.metric])
         typer.echo(f"{variant.name:<{width}}  {_spread(variant.val):<13}  {test}")

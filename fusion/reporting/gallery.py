@@ -1,161 +1,219 @@
-"""What a report needs the networks for: their speed, and pictures of the best and worst boards.
-
-Both are kept in the study's folder, so the report can be rebuilt without the store or plug-ins.
-"""
+"""What a report needs the networks for: their speed, pictures, and where fusion helped."""
 
 import hashlib
 import json
-import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from fusion.data.selection import Selection
-from fusion.inference.restoring import restore
-from fusion.io.outputs import atomic, write_json
-from fusion.reporting.manifest import CACHE
-from fusion.reporting.results import Results, RunResult, VariantResult
-from fusion.store.reader import Store, open_store
-from fusion.tasks.task import Learner
-from fusion.tracking.pictures import board_picture
-from registry import FusionError
+from fusion.io.outputs import atomic, write_json, write_text
+from fusion.reporting.helped import Helped, Rivals, colours_of, counted, kinds_of, rivals_of
+from fusion.reporting.pictures import Canvas, Panel, as_jpeg, labels_pixels
+from fusion.reporting.results import RunResult, VariantResult
+from fusion.reporting.studio import Studio
 
-BOARDS_AT_EACH_END = 2
-PICTURE_SIDE = 400
-TIMING_SECONDS = 0.15
+SAMPLES_AT_EACH_END = 2
 
 
 @dataclass(frozen=True)
-class Panel:
-    title: str
-    score: float | None
-    jpeg: bytes
+class SamplePanels:
+    """One test sample's pictures. `standing` is "best" or "worst", or empty for a scene."""
 
-
-@dataclass(frozen=True)
-class BoardPanels:
-    board: str
+    sample: str
     standing: str
-    panels: list[Panel]
+    given: list[Panel]
+    predictions: list[Panel]
+    errors: list[Panel]
+    helped: list[Panel]
 
 
 @dataclass(frozen=True)
 class Gallery:
-    boards: list[BoardPanels]
-    speeds: dict[str, float]
-    problems: list[str]
+    """`speeds` are in pixels a second, by variant."""
+
+    samples: list[SamplePanels] = field(default_factory=list)
+    speeds: dict[str, float] = field(default_factory=dict)
+    helped: Helped | None = None
 
 
-def make_gallery(
-    results: Results, names: Sequence[str], data: str | Path | Store | None
-) -> Gallery:
-    """Of the named variants, each by its first seed."""
-    variants = [results.variants[name] for name in names]
+def make_gallery(studio: Studio, names: Sequence[str]) -> Gallery:
+    """Time and draw variants, each with its first seed, unless the cache holds the result.
+
+    Args:
+        studio: The study's store and models.
+        names: The variants, the best first.
+    """
+    variants = [studio.results.variants[name] for name in names]
     if not variants:
-        return Gallery([], {}, [])
-    scores = {variant.name: variant.board_scores for variant in variants}
-    chosen = _extremes(scores)
-    studio = _Studio(results, data)
-
-    speeds = studio.speeds(variants)
+        return Gallery()
+    maker = _Maker(studio, variants)
     for variant in variants:
-        studio.draw(variant, [board for board in chosen if board in scores[variant.name]])
-
-    boards = []
-    for board, standing in chosen.items():
-        shown = [variant for variant in variants if board in scores[variant.name]]
-        files: list[tuple[str, float | None, Path]]
-        files = [("truth", None, studio.file(shown[0], board, "truth"))]
-        files += [(v.name, scores[v.name][board], studio.file(v, board, "found")) for v in shown]
-        panels = [Panel(title, s, file.read_bytes()) for title, s, file in files if file.exists()]
-        boards += [BoardPanels(board, standing, panels)] if panels else []
-    return Gallery(boards, speeds, list(dict.fromkeys(studio.problems)))
+        with studio.attempt():
+            maker.visit(variant)
+    helped = None
+    with studio.attempt():
+        helped = maker.helped()
+    panels = [maker.panels(sample) for sample in maker.chosen]
+    return Gallery([own for own in panels if own.predictions], maker.speeds(), helped)
 
 
-def _extremes(scores: Mapping[str, Mapping[str, float]]) -> dict[str, str]:
-    """By the mean over variants, so that the choice favours none of them."""
+class _Maker:
+    """Restores each model once, and has it predict each sample once."""
+
+    def __init__(self, studio: Studio, variants: Sequence[VariantResult]) -> None:
+        self.studio, self.variants, self.task = studio, variants, studio.results.task
+        self.chosen = _chosen(studio, variants)
+        self.rivals = rivals_of(studio.results, [variant.name for variant in variants])
+        if self.rivals and any(own not in variants for own in self.rivals.variants):
+            self.rivals = None
+        self._right: dict[tuple[str, str], np.ndarray] = {}
+
+        # All are timed in one sitting, or none, so that they can be compared.
+        self._speeds_file = studio.folder / "speeds.json"
+        is_kept = self._speeds_file.exists()
+        self._known = json.loads(self._speeds_file.read_bytes())["runs"] if is_kept else {}
+        self._is_timed = all(variant.runs[0].entry.run in self._known for variant in variants)
+        self._timed: dict[str, float] = {}
+
+    def visit(self, variant: VariantResult) -> None:
+        if not self._is_timed:
+            self._timed[variant.runs[0].entry.run] = self.studio.speed(variant.runs[0])
+        is_counted = self.rivals and variant in self.rivals.variants and not self._is_counted()
+        for run in variant.first_runs:
+            for sample in run.samples:
+                if sample in self.chosen and run is _tested_on(variant, sample):
+                    self._draw(run, sample)
+                if is_counted:
+                    is_right = self.studio.answer(run, sample) == self._truth(run, sample)
+                    self._right[run.entry.run, sample] = np.packbits(is_right)
+
+    def speeds(self) -> dict[str, float]:
+        runs = {variant.name: variant.runs[0].entry.run for variant in self.variants}
+        if self._timed.keys() >= set(runs.values()):
+            self._known = self._timed
+            write_json(self._speeds_file, {"format_version": 1, "runs": self._known})
+        return {name: self._known[run] for name, run in runs.items() if run in self._known}
+
+    def helped(self) -> Helped | None:
+        if self.rivals is None:
+            return None
+        path = self._helped_file("helped.json")
+        runs = [run for variant in self.rivals.variants for run in variant.first_runs]
+        if all((run.entry.run, sample) in self._right for run in runs for sample in run.samples):
+            write_text(path, self._count(self.rivals).model_dump_json())
+        if not path.exists():
+            return None
+        helped = Helped.model_validate_json(path.read_bytes())
+        return helped.model_copy(update={"variant": self.rivals.fused.name})
+
+    def panels(self, sample: str) -> SamplePanels:
+        tested = [(own, run) for own in self.variants if (run := _tested_on(own, sample))]
+        inputs = {
+            name: self._input_file(run, sample, name)
+            for variant, run in tested
+            for name in variant.inputs
+        }
+        given = [_panel(name, file) for name, file in inputs.items()]
+        given.append(_panel("truth", self._file(tested[0][1], sample, "truth")))
+        predictions, errors = [], []
+        for variant, run in tested:
+            score = variant.board_scores.get(sample)
+            predictions.append(_panel(variant.name, self._file(run, sample, "found"), score))
+            errors.append(_panel(f"{variant.name}: errors", self._file(run, sample, "errors")))
+        helped = [_panel(sample, self._helped_file("helped.jpg", sample))] if self.rivals else []
+        rows = ([*filter(None, row)] for row in (given, predictions, errors, helped))
+        return SamplePanels(sample, self.chosen[sample], *rows)
+
+    def _draw(self, run: RunResult, sample: str) -> None:
+        def canvas() -> Canvas:
+            return Canvas(self.studio.selection(run), sample)
+
+        for name in run.run.record.modalities:
+            _keep(self._input_file(run, sample, name), lambda name=name: canvas().input(name))  # type: ignore[misc]
+        kinds = ["truth", "found", *["errors"] * labels_pixels(self.task)]
+        if all(self._file(run, sample, kind).exists() for kind in kinds):
+            return
+        task, own = run.run.record.task, canvas()
+        predicted, truth = self.studio.answer(run, sample), self._truth(run, sample)
+        drawings = {
+            "truth": partial(own.answer, task, truth, truth),
+            "found": partial(own.answer, task, predicted, truth),
+            "errors": partial(own.errors, predicted, truth),
+        }
+        for kind in kinds:
+            _keep(self._file(run, sample, kind), drawings[kind])
+
+    def _count(self, rivals: Rivals) -> Helped:
+        classes, modalities = len(self.task.classes), len(rivals.singles)
+        counts = np.zeros((classes, modalities + 2, 2), int)
+        for runs in zip(*(variant.first_runs for variant in rivals.variants), strict=True):
+            for sample in runs[-1].samples:
+                truth = self._truth(runs[-1], sample)
+                *alone, fused = (
+                    np.unpackbits(self._right[run.entry.run, sample], count=truth.size).reshape(
+                        truth.shape
+                    )
+                    for run in runs
+                )
+                kinds = kinds_of(alone, fused, truth)
+                counts += counted(kinds, truth, classes, modalities)
+                if sample in self.chosen:
+                    canvas = Canvas(self.studio.selection(runs[-1]), sample)
+                    drawing = partial(canvas.kinds, kinds, colours_of(modalities))
+                    _keep(self._helped_file("helped.jpg", sample), drawing)
+        return Helped(
+            variant=rivals.fused.name, modalities=[*rivals.singles], counts=counts.tolist()
+        )
+
+    def _is_counted(self) -> bool:
+        maps = [self._helped_file("helped.jpg", sample) for sample in self.chosen]
+        return all(path.exists() for path in (self._helped_file("helped.json"), *maps))
+
+    def _truth(self, run: RunResult, sample: str) -> np.ndarray:
+        return run.run.record.task.truth(self.studio.selection(run), sample)
+
+    def _file(self, run: RunResult, sample: str, kind: str) -> Path:
+        digest = hashlib.sha256(sample.encode()).hexdigest()[:12]
+        return self.studio.folder / f"{run.entry.run}-{digest}-{kind}.jpg"
+
+    def _input_file(self, run: RunResult, sample: str, name: str) -> Path:
+        # A scene's test sample is other ground with other settings.
+        where = run.entry.run if self.studio.results.manifest.is_scene else run.run.recipe.data.grid
+        return self.studio.file("input.jpg", where, sample, name)
+
+    def _helped_file(self, kind: str, *keys: str) -> Path:
+        assert self.rivals is not None
+        runs = [run.entry.run for variant in self.rivals.variants for run in variant.first_runs]
+        return self.studio.file(kind, runs, *keys)
+
+
+def _chosen(studio: Studio, variants: Sequence[VariantResult]) -> dict[str, str]:
+    """The best and worst by the mean over variants, so that the choice favours none of them."""
+    if studio.results.manifest.is_scene:
+        return dict.fromkeys(variants[0].runs[0].samples[:SAMPLES_AT_EACH_END], "")
+    scores = [variant.board_scores for variant in variants]
     order = sorted(
-        next(iter(scores.values())),
-        key=lambda board: -np.mean([own[board] for own in scores.values() if board in own]),
+        scores[0],
+        key=lambda sample: np.mean([own[sample] for own in scores if sample in own]),
+        reverse=studio.results.higher_is_better,
     )
-    count = min(BOARDS_AT_EACH_END, max(len(order) // 2, 1))
+    count = min(SAMPLES_AT_EACH_END, max(len(order) // 2, 1))
     return dict.fromkeys(order[:count], "best") | dict.fromkeys(order[count:][-count:], "worst")
 
 
-class _Studio:
-    """Opens the store and restores a network only for what is not in the cache."""
-
-    def __init__(self, results: Results, data: str | Path | Store | None) -> None:
-        self.results, self.folder = results, results.folder / CACHE
-        self.store = cache(lambda: _store_of(results, data))
-        self.problems: list[str] = []
-        self._last: tuple[Path, Learner] | None = None
-        if data is not None:
-            self.store()
-
-    def file(self, variant: VariantResult, board: str, kind: str) -> Path:
-        digest = hashlib.sha256(board.encode()).hexdigest()[:12]
-        return self.folder / f"{_tested_on(variant, board).entry.run}-{digest}-{kind}.jpg"
-
-    def draw(self, variant: VariantResult, boards: Sequence[str]) -> None:
-        try:
-            for board in [b for b in boards if not self.file(variant, b, "found").exists()]:
-                labeller, selection = self._open(_tested_on(variant, board))
-                picture = board_picture(selection, board, PICTURE_SIDE)
-                grey = np.array(Image.fromarray(picture).convert("L").convert("RGB"))
-                task, shape = labeller.task, selection.view(board).scene.shape
-                truth, found = task.truth(selection, board), task.answer(labeller, selection, board)
-                for kind, answer in (("truth", truth), ("found", found)):
-                    drawn = task.drawing.painted(grey, answer, truth, shape)
-                    with atomic(self.file(variant, board, kind)) as path:
-                        Image.fromarray(drawn).save(path, quality=85)
-        except FusionError as error:
-            self.problems.append(str(error))
-
-    def speeds(self, variants: Sequence[VariantResult]) -> dict[str, float]:
-        """All are timed in one sitting, or none, so that they can be compared."""
-        path = self.folder / "speeds.json"
-        runs = {variant.name: variant.runs[0] for variant in variants}
-        known = json.loads(path.read_bytes())["runs"] if path.exists() else {}
-        if not all(run.entry.run in known for run in runs.values()):
-            try:
-                known = {run.entry.run: self._speed(run) for run in runs.values()}
-                write_json(path, {"format_version": 1, "runs": known})
-            except FusionError as error:
-                self.problems.append(str(error))
-        return {name: known[run.entry.run] for name, run in runs.items() if run.entry.run in known}
-
-    def _speed(self, result: RunResult) -> float:
-        """Pixels of the grid a second, on the first test board: the quickest of several tries."""
-        labeller, selection = self._open(result)
-        board, times = selection.boards("test")[0], list[float]()
-        view = selection.view(board)
-        while len(times) < 3 or sum(times[1:]) < TIMING_SECONDS:
-            start = time.perf_counter()
-            labeller.task.answer(labeller, selection, board, view)
-            times.append(time.perf_counter() - start)
-        return float(np.prod(view.scene.shape) / min(times))
-
-    def _open(self, result: RunResult) -> tuple[Learner, Selection]:
-        selection = Selection(self.store(), result.run.recipe.data)
-        if self._last is None or self._last[0] != result.run.folder:
-            self._last = result.run.folder, restore(result.run)
-        return self._last[1], selection
+def _tested_on(variant: VariantResult, sample: str) -> RunResult | None:
+    return next((run for run in variant.first_runs if sample in run.samples), None)
 
 
-def _tested_on(variant: VariantResult, board: str) -> RunResult:
-    return next(run for run in variant.runs if board in run.test.per_board)
+def _keep(path: Path, draw: Callable[[], np.ndarray]) -> None:
+    if not path.exists():
+        content = as_jpeg(draw())
+        with atomic(path) as partial_file:
+            partial_file.write_bytes(content)
 
 
-def _store_of(results: Results, data: str | Path | Store | None) -> Store:
-    manifest = results.manifest
-    if data is None and not Path(manifest.store).is_file():
-        raise FusionError(f"The store is no longer at {manifest.store}. Name it with --data.")
-    store = open_store(data or manifest.store)
-    if store.fingerprint != manifest.fingerprint:
-        raise FusionError(f"{store.path} does not hold the data that this study was run on.")
-    return store
+def _panel(title: str, path: Path, score: float | None = None) -> Panel | None:
+    return Panel(title, path.read_bytes(), score) if path.exists() else None

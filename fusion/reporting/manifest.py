@@ -60,12 +60,20 @@ class Manifest(BaseModel):
     fingerprint: str
     simulated: bool
     groups: dict[str, str]
-    """For each board, the physical board that it shows."""
+    """For each sample or region, the object or ground that it shows."""
     baselines: dict[str, tuple[str, ...]]
     """For each variant, those that it is compared with."""
     entries: list[Entry]
     published: tuple[Published, ...] = ()
     threads: int | None = None
+    is_scene: bool = False
+    references: bool = False
+    """Whether single-modality baselines are checked against a per-pixel model."""
+
+    @property
+    def unit(self) -> str:
+        """What a report calls the things that are scored apart."""
+        return "regions" if self.is_scene else "boards" if self.simulated else "samples"
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -10,6 +10,9 @@ import numpy as np
 from fusion.reporting import plots, tables
 from fusion.reporting.formats import FORMATS, Table
 from fusion.reporting.gallery import Gallery
+from fusion.reporting.helped import helped_table
+from fusion.reporting.paper import paper_table
+from fusion.reporting.pictures import ERROR_COLOURS
 from fusion.reporting.plots import Plot
 from fusion.reporting.probes import Probes
 from fusion.reporting.results import Results, VariantResult
@@ -21,7 +24,7 @@ DETAILED = 24
 """How many variants, the best on validation, get plots and pictures. Tables hold all."""
 MAX_INTERVALS = 60
 PROBE_PANELS = {
-    "An input removed, or taken from another board": ("removed", "shuffled"),
+    "An input removed, or taken from another sample": ("removed", "shuffled"),
     "Misalignment, in frame pixels": ("shifted",),
     "Noise, in each channel's standard deviations": ("noise",),
     "A range of bands masked": ("masked",),
@@ -36,7 +39,17 @@ class Page:
     plots: list[Plot]
 
 
-def make_page(results: Results, summary: Summary, gallery: Gallery) -> Page:
+def make_page(
+    results: Results, summary: Summary, gallery: Gallery, problems: Sequence[str]
+) -> Page:
+    """A study's page, with the tables and plots that it holds.
+
+    Args:
+        results: The study.
+        summary: Its summary.
+        gallery: Its pictures.
+        problems: Why some pictures, speeds or references are missing.
+    """
     detailed = summary.variants[:DETAILED]
     colours = plots.colours_for([variant.name for variant in detailed])
     with plots.styled():
@@ -46,7 +59,7 @@ def make_page(results: Results, summary: Summary, gallery: Gallery) -> Page:
             for number, variant in enumerate(detailed, 1)
             if variant.probes
         }
-    listed = _tables(results, summary)
+    listed = _tables(results, summary, gallery)
 
     html = template(Path(__file__).with_name("page.html")).render(
         summary=summary,
@@ -56,8 +69,10 @@ def make_page(results: Results, summary: Summary, gallery: Gallery) -> Page:
         probes=probes,
         tables=listed,
         colours=colours,
-        confusions={v.name: _shares(results.variants[v.name]) for v in detailed},
+        confusions={v.name: _confusion(results.variants[v.name]) for v in detailed},
         gallery=gallery,
+        problems=problems,
+        error_legend=ERROR_COLOURS,
         legend=results.task.drawing.legend(),
         formats=FORMATS,
         version=version("pcb-fusion"),
@@ -70,12 +85,17 @@ def make_page(results: Results, summary: Summary, gallery: Gallery) -> Page:
     )
 
 
-def _tables(results: Results, summary: Summary) -> dict[str, list[Table]]:
+def _tables(results: Results, summary: Summary, gallery: Gallery) -> dict[str, list[Table]]:
     found = {"comparisons": tables.comparison_tables(results, summary)}
     if summary.variants:
         probes = tables.probe_table(summary)
         found |= {
             "variants": [tables.variant_table(results, summary)],
+            "paper": [paper_table({summary.study: summary}, list(results.manifest.baselines))],
+            "references": [tables.reference_table(summary)] if summary.references else [],
+            "helped": [helped_table(gallery.helped, results.task.classes)]
+            if gallery.helped
+            else [],
             "classes": list(tables.class_tables(summary)),
             "published": list(tables.published_tables(results, summary)),
             "costs": [tables.cost_table(summary)],
@@ -89,8 +109,11 @@ def _plots(results: Results, summary: Summary, colours: dict[str, str]) -> dict[
     measured = [c for c in summary.comparisons if c.difference is not None][:MAX_INTERVALS]
     found = {"intervals": [plots.intervals(measured, task.headline_name)] if measured else []}
 
+    score = f"{summary.split} {task.headline_name}"
+    shares = _by_label_share(results, summary)
+    found["labels"] = [plots.against_share(shares, score)] if shares else []
     found["costs"] = [
-        plots.against_cost(detailed, cost, label, task.headline_name, colours)
+        plots.against_cost(detailed, cost, label, score, colours)
         for cost, label in (("pixels_per_second", "pixels a second"), ("parameters", "parameters"))
         if any(getattr(variant, cost) for variant in detailed)
     ]
@@ -103,11 +126,26 @@ def _plots(results: Results, summary: Summary, colours: dict[str, str]) -> dict[
     return found
 
 
+def _by_label_share(results: Results, summary: Summary) -> dict[str, np.ndarray]:
+    """Each method's (share, mean, deviation) rows, if the study varies the share of labels."""
+    if len({variant.label_share for variant in results.variants.values()}) < 2:
+        return {}
+    scores = {variant.name: variant.test[summary.metric] for variant in summary.variants}
+    rows: dict[str, list[tuple[float, float, float]]] = {}
+    for name, variant in results.variants.items():
+        if score := scores[name]:
+            rows.setdefault(variant.method, []).append(
+                (variant.label_share, score.mean, score.sd or 0)
+            )
+    return {method: np.array(sorted(own)) for method, own in rows.items()}
+
+
 def _histories(
     results: Results, variants: Sequence[VariantSummary], column: str
 ) -> dict[str, list[np.ndarray]]:
     def curve(run: Run) -> np.ndarray:
         rows = [(row["step"], row[column]) for row in run.history() if column in row]
+        rows = [row for row in rows if np.isfinite(row[1])]
         return np.array(rows, float).reshape(-1, 2) + np.array([run.record.inherited_steps, 0])
 
     return {
@@ -124,10 +162,7 @@ def _probe_plots(probes: Probes, number: int) -> Iterator[Plot]:
             yield plots.probe_bars(probes, chosen, f"probes-{number}-{kinds[0]}", title)
 
 
-def _shares(variant: VariantResult) -> list[list[float]] | None:
-    """The confusion matrix of all seeds, each row as shares of its true class."""
+def _confusion(variant: VariantResult) -> list[list[int]] | None:
+    """The confusion matrix of all seeds together."""
     matrices = [scores.confusion for scores in variant.by_seed.values()]
-    if matrices[0] is None:
-        return None
-    counts = np.sum(np.array(matrices), axis=0)
-    return (counts / np.maximum(counts.sum(1, keepdims=True), 1)).tolist()
+    return None if matrices[0] is None else np.sum(np.array(matrices), axis=0).tolist()

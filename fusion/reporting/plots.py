@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import matplotlib
@@ -100,7 +101,7 @@ def against_cost(
     else:
         axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.xaxis.set(major_formatter=EngFormatter(), minor_formatter=NullFormatter())
-    axes.set(xlabel=label, ylabel=f"test {metric}")
+    axes.set(xlabel=label, ylabel=metric)
     axes.margins(0.15)
     axes.grid()
     return _plot(axes, cost, f"Accuracy against {label}")
@@ -122,6 +123,73 @@ def curves(
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.grid()
     return _plot(axes, name, label[0].upper() + label[1:])
+
+
+def history(series: Mapping[str, np.ndarray], title: str, kept_step: int) -> Plot:
+    """Curves of one run.
+
+    Args:
+        series: (step, value) rows by name.
+        title: What they show.
+        kept_step: The step whose weights the run kept.
+    """
+    axes = _axes(2.6 + 0.2 * (len(series) // 3))
+    for index, rows in enumerate(series.values()):
+        dashes = ("-", "--", ":")[index // len(COLOURS) % 3]
+        axes.plot(*rows.T, f".{dashes}", color=COLOURS[index % len(COLOURS)])
+    axes.axvline(kept_step, color=FAINT, linewidth=0.9, linestyle="--")
+    axes.set(xlabel="step")
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.grid()
+    if len(series) > 1:
+        _legend(axes, list(series))
+    return _plot(axes, title, title)
+
+
+def spectra(
+    groups: Mapping[str, np.ndarray], wavelengths: Sequence[float] | None, name: str, title: str
+) -> Plot:
+    """The median of each group of spectra, in the band between its quartiles.
+
+    Args:
+        groups: (pixels, bands) values by name. Empty ones are left out.
+        wavelengths: Each band's, in nm. Without them bands go by number.
+        name: The plot's file name.
+        title: Its caption.
+    """
+    axes, labels = _axes(3), []
+    for (label, values), colour in zip(groups.items(), (*COLOURS[:2], INK), strict=False):
+        if len(values):
+            places = wavelengths or range(values.shape[1])
+            low, middle, high = np.percentile(values, [25, 50, 75], axis=0)
+            axes.fill_between(places, low, high, color=colour, alpha=0.15, linewidth=0)
+            axes.plot(places, middle, color=colour, linewidth=1.3)
+            labels.append(label)
+    axes.set(xlabel="wavelength, nm" if wavelengths else "band")
+    axes.grid()
+    _legend(axes, labels)
+    return _plot(axes, name, title)
+
+
+def against_share(series: Mapping[str, np.ndarray], label: str) -> Plot:
+    """A line for each method, through its scores with each share of the training labels.
+
+    Args:
+        series: (share, mean, standard deviation) rows by name.
+        label: The score's name.
+    """
+    axes = _axes(3 + 0.2 * (len(series) // 3))
+    for rows, colour in zip(series.values(), cycle(COLOURS)):
+        axes.plot(rows[:, 0], rows[:, 1], "o-", color=colour)
+        axes.vlines(rows[:, 0], rows[:, 1] - rows[:, 2], rows[:, 1] + rows[:, 2], color=colour)
+    shares = sorted({share for rows in series.values() for share in rows[:, 0]})
+    axes.set(xscale="log", xlabel="share of the training labels", ylabel=label)
+    axes.set_xticks(shares, [f"{100 * share:.3g}%" for share in shares])
+    axes.minorticks_off()
+    axes.grid()
+    if len(series) > 1:
+        _legend(axes, list(series))
+    return _plot(axes, "labels", "The score against the share of labels")
 
 
 def probe_bars(probes: Probes, chosen: Sequence[Probe], name: str, title: str) -> Plot:
@@ -168,6 +236,14 @@ def boxes(groups: Mapping[str, np.ndarray], colours: Sequence[str], title: str, 
 
 def _axes(height: float) -> Axes:
     return Figure((WIDTH, height), layout="constrained").subplots()
+
+
+def _legend(axes: Axes, labels: Sequence[str]) -> None:
+    """For the first lines of the plot, above it."""
+    names = [_short(label, 20) for label in labels]
+    columns = 3 if max(map(len, names)) < 13 else 2
+    lines = axes.lines[: len(names)]
+    axes.figure.legend(lines, names, loc="outside upper center", ncols=columns, fontsize=9)
 
 
 def _plot(axes: Axes, name: str, title: str) -> Plot:

@@ -33,6 +33,8 @@ class Probes(BaseModel):
     metric: str
     undisturbed: float
     probes: list[Probe]
+    samples: int | None = None
+    """How many of the split's samples were scored, if not all."""
 
 
 def read_probes(run: Run) -> Probes | None:

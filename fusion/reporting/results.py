@@ -1,5 +1,7 @@
 """Read the finished runs of a study."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +10,7 @@ import numpy as np
 
 from fusion.recipe.loading import changed
 from fusion.reporting.manifest import Entry, Manifest, finished_run, read_manifest
+from fusion.reporting.names import held_out_name
 from fusion.runs.record import Evaluation, Run
 from fusion.tasks.catalogue import task_type
 from fusion.tasks.metrics import SampleMetrics
@@ -23,6 +26,11 @@ class RunResult:
     val: Evaluation | None
 
     @property
+    def samples(self) -> tuple[str, ...]:
+        """The test samples. Those of a scene are scored by region, so `test` has other names."""
+        return self.run.record.source.splits["test"]
+
+    @property
     def steps(self) -> int:
         return self.run.outcome.steps + self.run.record.inherited_steps
 
@@ -33,13 +41,33 @@ class RunResult:
         return steps, train.batch * train.devices * train.nodes, train.crop
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class VariantResult:
     """`runs` holds only the seeds whose every fold is finished."""
 
     name: str
     runs: list[RunResult]
     task: Task
+
+    @property
+    def inputs(self) -> list[str]:
+        """The modalities that it takes."""
+        return list(self.runs[0].run.record.modalities)
+
+    @property
+    def label_share(self) -> float:
+        """The share of the training labels that it learns from."""
+        return self.runs[0].run.recipe.data.label_share
+
+    @property
+    def method(self) -> str:
+        """Its name without the part that a grid over `data.label_share` gave it."""
+        return re.sub(r"-?label_share=[\d.]+(e-\d+)?", "", self.name).strip("-")
+
+    @property
+    def first_runs(self) -> list[RunResult]:
+        """The first seed's run of each fold."""
+        return [run for run in self.runs if run.entry.seed == self.runs[0].entry.seed]
 
     @property
     def labels(self) -> tuple[str | None, str, str | None]:
@@ -62,7 +90,7 @@ class VariantResult:
 
     @cached_property
     def board_scores(self) -> dict[str, float]:
-        """With the first seed. A board without labels has none, and is no evidence either."""
+        """With the first seed. A sample without labels has none, and is no evidence either."""
         scores, once = next(iter(self.by_seed.values())), np.ones((1, 1))
         found = {b: float(self.resampled(scores, [b], once)[0]) for b in self.boards}
         return {board: score for board, score in found.items() if np.isfinite(score)}
@@ -77,11 +105,23 @@ class VariantResult:
 
     def against_labels(self, grid: str | None) -> dict[int, Scores]:
         """For each seed, the test scores pooled over its folds."""
+        return self.pooled([r.test.other_labels[grid] if grid else r.test for r in self.runs])
+
+    def pooled(self, scores: Sequence[Scores]) -> dict[int, Scores]:
+        """From scores for each of `runs` to scores for each seed."""
         parts: dict[int, list[Scores]] = {}
-        for run in self.runs:
-            scores = run.test.other_labels[grid] if grid else run.test
-            parts.setdefault(run.entry.seed, []).append(scores)
+        for run, own in zip(self.runs, scores, strict=True):
+            parts.setdefault(run.entry.seed, []).append(own)
         return {seed: self.metrics.pooled(own) for seed, own in parts.items()}
+
+    def unlike(self, other: "VariantResult", grid: str | None = None) -> str:
+        """Why the two cannot be compared, against the labels drawn on `grid`. Empty if they can."""
+        if set(self.boards) != set(other.boards):
+            return "They were tested on different samples."
+        scored = grid is None or (grid in self.other_grids and grid in other.other_grids)
+        if self.labels != other.labels or not scored:
+            return "They were scored against different labels."
+        return "" if self.by_seed.keys() & other.by_seed.keys() else "They share no finished seed."
 
 
 @dataclass(frozen=True)
@@ -93,12 +133,27 @@ class Results:
     unfinished: list[Entry]
     variants: dict[str, VariantResult]
 
+    @property
+    def split(self) -> str:
+        """What the variants are compared on: "test" or "cross-validation"."""
+        return held_out_name(self.task.recipe)
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether all variants were scored on the same samples and labels."""
+        return len({(frozenset(v.boards), v.labels) for v in self.variants.values()}) < 2
+
     @cached_property
     def higher_is_better(self) -> bool:
         return SampleMetrics(self.task).higher_is_better(self.task.headline)
 
 
 def read_results(folder: Path) -> Results:
+    """Read a study as far as it is finished.
+
+    Args:
+        folder: The study's folder.
+    """
     manifest = read_manifest(folder)
     runs, unfinished = [], []
     for entry in manifest.entries:

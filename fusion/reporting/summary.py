@@ -2,25 +2,39 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
 from pydantic import BaseModel
 
 from fusion.reporting import wording
 from fusion.reporting.comparisons import Comparison, compare_all
+from fusion.reporting.formats import Spread
 from fusion.reporting.manifest import Entry, failure_of
+from fusion.reporting.names import class_score_name, is_share, score_name
+from fusion.reporting.notes import disagreements, notes_on, weak_baselines
 from fusion.reporting.probes import Probes, read_probes
+from fusion.reporting.references import Reference, decisive
 from fusion.reporting.results import Results, VariantResult
 from fusion.reporting.statistics import ERROR_RATE
+from registry import FusionError
+
+FORMAT_VERSION = 1
 
 
-class Spread(BaseModel):
-    mean: float
-    sd: float | None
-    """The sample standard deviation over seeds."""
+class ScoreKind(BaseModel):
+    """How to read one of a study's scores."""
+
+    name: str
+    higher_is_better: bool | None = True
+    """None if its metric does not say."""
+    is_share: bool = True
+    is_plugin: bool = False
 
 
 class VariantSummary(BaseModel):
+    """One variant's scores over seeds. `test` holds those of the summary's `split`."""
+
     name: str
     rank: int | None = None
     """By the validation score."""
@@ -39,12 +53,16 @@ class VariantSummary(BaseModel):
 
 
 class Failure(BaseModel):
+    """A run that failed, and why."""
+
     entry: Entry
     error: str
 
 
 class Summary(BaseModel):
-    format_version: int = 1
+    """A study's result, as summary.json holds it. docs/studies.md lists its keys."""
+
+    format_version: int = FORMAT_VERSION
     study: str
     simulated: bool
     question: str
@@ -59,9 +77,26 @@ class Summary(BaseModel):
     failures: list[Failure]
     unfinished: list[Entry]
     notes: list[str]
+    split: str = "test"
+    """What the variants are compared on: "test", or "cross-validation" on the training pool."""
+    unit: str = "samples"
+    caveat: str | None = None
+    is_comparable: bool = True
+    """Whether all variants were scored on the same samples and labels."""
+    scores: dict[str, ScoreKind] = {}
+    references: list[Reference] = []
 
 
-def summarise(results: Results, speeds: Mapping[str, float]) -> Summary:
+def summarise(
+    results: Results, speeds: Mapping[str, float], references: Sequence[Reference]
+) -> Summary:
+    """Compare a study's variants.
+
+    Args:
+        results: The study.
+        speeds: Pixels a second, by variant.
+        references: The per-pixel models that its single-modality baselines should beat.
+    """
     variants = [_variant(results.variants[name], speeds.get(name)) for name in ranked(results)]
     for rank, variant in enumerate(variants, 1):
         variant.rank = rank if variant.val else None
@@ -69,12 +104,20 @@ def summarise(results: Results, speeds: Mapping[str, float]) -> Summary:
     grids = dict.fromkeys(grid for v in results.variants.values() for grid in v.other_grids)
     other_labels = {grid: compare_all(results, grid) for grid in grids}
 
+    question, answer = (
+        wording.question(comparisons),
+        wording.answer(decisive(comparisons, references)),
+    )
+    if _varies_only_labels(results):
+        question, answer = wording.LABELS_QUESTION, wording.answer_on_labels(comparisons)
+    caveat = next((run.test.caveat for run in results.runs if run.test.caveat), None)
+
     errors = {entry: failure_of(results.folder, entry) for entry in results.manifest.entries}
     return Summary(
         study=results.manifest.name,
         simulated=results.manifest.simulated,
-        question=wording.question(comparisons),
-        answer=wording.answer(comparisons),
+        question=question,
+        answer=answer,
         metric=results.task.headline,
         higher_is_better=results.higher_is_better,
         comparisons=comparisons,
@@ -83,22 +126,34 @@ def summarise(results: Results, speeds: Mapping[str, float]) -> Summary:
         failures=[Failure(entry=entry, error=error) for entry, error in errors.items() if error],
         unfinished=[entry for entry in results.unfinished if not errors[entry]],
         notes=[
-            *_notes(results),
-            *wording.advice(comparisons),
-            *_disagreements(comparisons, other_labels),
+            *filter(None, [caveat]),
+            *weak_baselines(references),
+            *notes_on(results),
+            *wording.advice(comparisons, f"{results.split} {results.manifest.unit}"),
+            *disagreements(comparisons, other_labels),
         ],
+        split=results.split,
+        unit=results.manifest.unit,
+        caveat=caveat,
+        is_comparable=results.is_comparable,
+        scores=_kinds(results),
+        references=list(references),
     )
 
 
 def ranked(results: Results) -> list[str]:
-    """Best first on validation. Test scores choose nothing."""
+    """The variants' names, the best on validation first. Test scores choose nothing.
+
+    Args:
+        results: The study.
+    """
     scores = {name: _validation(variant) for name, variant in results.variants.items()}
     sign = -1 if results.higher_is_better else 1
     places = {name: sign * own.mean if own else math.inf for name, own in scores.items()}
     return sorted(places, key=places.__getitem__)
 
 
-def spread(values: Iterable[float | None]) -> Spread | None:
+def _spread(values: Iterable[float | None]) -> Spread | None:
     known = [value for value in values if value is not None]
     if not known:
         return None
@@ -112,7 +167,7 @@ def _validation(variant: VariantResult) -> Spread | None:
         score = getattr(run.val, variant.task.headline, None)
         if score is not None:
             by_seed.setdefault(run.entry.seed, []).append(score)
-    return spread(map(statistics.fmean, by_seed.values()))
+    return _spread(map(statistics.fmean, by_seed.values()))
 
 
 def _variant(variant: VariantResult, speed: float | None) -> VariantSummary:
@@ -123,13 +178,13 @@ def _variant(variant: VariantResult, speed: float | None) -> VariantSummary:
         seeds=list(variant.by_seed),
         boards=len(variant.boards),
         val=_validation(variant),
-        test={key: spread(own[key] for own in overall) for key in (task.headline, *overall[0])},
+        test={key: _spread(own[key] for own in overall) for key in (task.headline, *overall[0])},
         per_class={
-            metric: {name: spread(own[metric][name] for own in by_class) for name in names}
+            metric: {name: _spread(own[metric][name] for own in by_class) for name in names}
             for metric, names in by_class[0].items()
         },
         other_labels={
-            grid: spread(getattr(s, task.headline) for s in variant.against_labels(grid).values())
+            grid: _spread(getattr(s, task.headline) for s in variant.against_labels(grid).values())
             for grid in variant.other_grids
         },
         steps=max(run.steps for run in runs),
@@ -140,39 +195,40 @@ def _variant(variant: VariantResult, speed: float | None) -> VariantSummary:
     )
 
 
-def _notes(results: Results) -> Iterator[str]:
-    variants, baselines = results.variants, results.manifest.baselines
-    unequal = [
-        name
-        for name, variant in variants.items()
-        for other in baselines[name]
-        if other in variants and variant.runs[0].budget != variants[other].runs[0].budget
+def _kinds(results: Results) -> dict[str, ScoreKind]:
+    own = results.task.scores_type
+    kinds = {
+        key: ScoreKind(
+            name=class_score_name(key),
+            higher_is_better=key not in own.lower_is_better,
+            is_share=is_share(key, own),
+        )
+        for key in own.by_class
+    }
+    for variant in results.variants.values():
+        for key in variant.runs[0].test.figures():
+            direction = None
+            with suppress(FusionError):  # Its plug-in is not loaded, or does not say.
+                direction = variant.metrics.higher_is_better(key)
+            kinds[key] = ScoreKind(
+                name=score_name(key, own),
+                higher_is_better=direction,
+                is_share=is_share(key, own),
+                is_plugin=key not in own.overall,
+            )
+    return kinds
+
+
+def _varies_only_labels(results: Results) -> bool:
+    """Whether each comparison is of a smaller share of the labels with a larger one."""
+    variants = results.variants
+    pairs = [
+        (variants[name], variants[other])
+        for name, others in results.manifest.baselines.items()
+        for other in others
+        if name in variants and other in variants
     ]
-    if unequal:
-        yield (
-            "The steps, batch or crop differ from the baseline's for "
-            f"{wording.listed(dict.fromkeys(unequal))}, so the budgets are not equal."
-        )
-    if len({(frozenset(v.boards), v.labels) for v in variants.values()}) > 1:
-        yield "The variants differ in their boards or labels, so not all scores can be compared."
-    absent = [name for v in variants.values() for name in _absent_classes(v)]
-    if absent:
-        yield (
-            f"No test board holds {wording.listed(dict.fromkeys(absent))}: "
-            "undefined, and left out of the mean."
-        )
-
-
-def _absent_classes(variant: VariantResult) -> list[str]:
-    first = next(iter(next(iter(variant.by_seed.values())).class_figures().values()), {})
-    return [name for name, value in first.items() if value is None]
-
-
-def _disagreements(main: list[Comparison], others: Mapping[str, list[Comparison]]) -> Iterator[str]:
-    for grid, comparisons in others.items():
-        for first, other in zip(main, comparisons, strict=True):
-            if other.verdict not in (first.verdict, "no verdict"):
-                yield (
-                    f"Against the labels drawn on {grid}, {other.variant} is "
-                    f"{wording.RELATIONS[other.verdict]} {other.baseline}."
-                )
+    return bool(pairs) and all(
+        first.method == second.method and first.label_share < second.label_share
+        for first, second in pairs
+    )

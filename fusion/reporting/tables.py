@@ -5,14 +5,9 @@ from collections.abc import Iterator, Sequence
 from fusion.reporting.comparisons import Comparison
 from fusion.reporting.formats import Cell, Table
 from fusion.reporting.manifest import RUNS, Published
+from fusion.reporting.names import class_score_name, score_name
 from fusion.reporting.results import Results
 from fusion.reporting.summary import Summary
-
-METRIC_NAMES = {
-    **{"iou": "IoU", "f1": "F1", "macro_f1": "macro F1", "auroc": "AUROC"},
-    **{"map50": "mAP50", "map75": "mAP75", "ap": "AP50:95", "ap50": "AP50", "ap75": "AP75"},
-    **{"pooled_ap33": "pooled AP33", "f1_33": "F1 at IoU 0.33"},
-}
 
 
 def run_table(results: Results) -> Table:
@@ -35,49 +30,70 @@ def run_table(results: Results) -> Table:
 
 
 def comparison_tables(results: Results, summary: Summary) -> list[Table]:
-    title = f"Differences in test {results.task.headline_name}"
+    """The differences and their intervals, against each set of labels."""
+    if not summary.comparisons:
+        return []
+    title = f"Differences in {summary.split} {results.task.headline_name}"
     return [
-        _comparison_table("comparisons", title, summary.comparisons),
+        _comparison_table("comparisons", title, summary.comparisons, summary),
         *(
-            _comparison_table(f"comparisons-{i}", f"Against the labels drawn on {grid}", own)
+            _comparison_table(
+                f"comparisons-{i}", f"Against the labels drawn on {grid}", own, summary
+            )
             for i, (grid, own) in enumerate(summary.other_labels.items(), 2)
         ),
-    ] * bool(summary.comparisons)
+    ]
 
 
-def _comparison_table(name: str, title: str, comparisons: Sequence[Comparison]) -> Table:
-    header = ["variant", "baseline", "verdict", "difference", "low", "high", "seeds", "boards"]
+def _comparison_table(
+    name: str, title: str, comparisons: Sequence[Comparison], summary: Summary
+) -> Table:
+    header = ["variant", "baseline", "verdict", "difference", "low", "high", "seeds", summary.unit]
     rows: list[list[Cell]] = []
     for c in comparisons:
         figures = [c.difference, *(c.interval or (None, None)), len(c.by_seed), c.boards]
         rows.append([c.variant, c.baseline, c.verdict, *figures])
-    return Table(name, title, header, rows)
+    return Table(name, title, header, rows, note=summary.caveat)
 
 
 def variant_table(results: Results, summary: Summary) -> Table:
+    """Every overall score of every variant, the best on validation first."""
     metric = results.task.headline_name
-    _, *others = summary.variants[0].test
-    header = ["variant", "rank", f"validation {metric}", f"test {metric}"]
+    _, *others = dict.fromkeys(key for variant in summary.variants for key in variant.test)
+    header = ["variant", "rank", f"validation {metric}", f"{summary.split} {metric}"]
     header += [f"{metric}, {grid} labels" for grid in summary.other_labels]
-    header += [*(METRIC_NAMES.get(key, key) for key in others), "seeds"]
+    header += [*(score_name(key, results.task.scores_type) for key in others), "seeds"]
     rows: list[list[Cell]] = []
     for variant in summary.variants:
-        headline, *rest = variant.test.values()
+        headline, *rest = map(variant.test.get, (summary.metric, *others))
         by_grid = [variant.other_labels.get(grid) for grid in summary.other_labels]
         rows.append(
             [variant.name, variant.rank, variant.val, headline, *by_grid, *rest, len(variant.seeds)]
         )
-    return Table("variants", "Mean ± standard deviation over seeds", header, rows)
+    title = "Mean ± standard deviation over seeds"
+    return Table("variants", title, header, rows, note=summary.caveat)
+
+
+def reference_table(summary: Summary) -> Table:
+    """Each single-modality baseline beside its per-pixel reference."""
+    rows: list[list[Cell]] = []
+    for own in summary.references:
+        finding = "unknown" if own.score is None else "weak" if own.is_better else "fair"
+        rows.append([own.baseline, own.baseline_score, own.score, finding])
+    title = f"{summary.split.capitalize()} {summary.scores[summary.metric].name}"
+    return Table("references", title, ["baseline", "its score", "reference", "finding"], rows)
 
 
 def class_tables(summary: Summary) -> Iterator[Table]:
+    """A table for each score that the classes have."""
     for metric, classes in summary.variants[0].per_class.items():
         rows: list[list[Cell]] = [[v.name, *v.per_class[metric].values()] for v in summary.variants]
-        title = f"Test {METRIC_NAMES.get(metric, metric)} by class"
-        yield Table(f"classes-{metric}", title, ["variant", *classes], rows)
+        title = f"{summary.split.capitalize()} {class_score_name(metric)} by class"
+        yield Table(f"classes-{metric}", title, ["variant", *classes], rows, note=summary.caveat)
 
 
 def cost_table(summary: Summary) -> Table:
+    """Each variant's size, speed and training time."""
     rows: list[list[Cell]] = []
     for v in summary.variants:
         speed = v.pixels_per_second and int(float(f"{v.pixels_per_second:.3g}"))
@@ -87,6 +103,7 @@ def cost_table(summary: Summary) -> Table:
 
 
 def probe_table(summary: Summary) -> Table:
+    """Every probe of every probed variant."""
     rows: list[list[Cell]] = [
         [variant.name, probe.title, probe.score, probe.score - variant.probes.undisturbed]
         for variant in summary.variants
@@ -117,5 +134,5 @@ def _beside_ours(table: Published, summary: Summary) -> list[list[Cell]]:
             own = {k.lower(): v for k, v in ours.get(name, {}).get(metric, {}).items()}
             means = [found.mean if (found := own.get(c.lower())) else None for c in table.classes]
             pairs = [cell for pair in zip(means, theirs, strict=True) for cell in pair]
-            rows.append([name, METRIC_NAMES.get(metric, metric), *pairs])
+            rows.append([name, class_score_name(metric), *pairs])
     return rows

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from fusion.reporting.comparisons import Comparison
 
+LABELS_QUESTION = "Do fewer labels cost accuracy?"
 RELATIONS = {
     "better": "better than",
     "worse": "worse than",
@@ -12,6 +13,11 @@ RELATIONS = {
 
 
 def question(comparisons: Sequence[Comparison]) -> str:
+    """What a study asks.
+
+    Args:
+        comparisons: Its comparisons.
+    """
     variants = list(dict.fromkeys(c.variant for c in comparisons))
     baselines = list(dict.fromkeys(c.baseline for c in comparisons))
     if not comparisons:
@@ -22,6 +28,11 @@ def question(comparisons: Sequence[Comparison]) -> str:
 
 
 def answer(comparisons: Sequence[Comparison]) -> str:
+    """One of "Yes", "No", "Not shown" or "No verdict", and then why.
+
+    Args:
+        comparisons: A study's comparisons.
+    """
     if not comparisons:
         return "No verdict. There is no second variant to compare with."
     judged = [c for c in comparisons if c.verdict != "no verdict"]
@@ -36,18 +47,42 @@ def answer(comparisons: Sequence[Comparison]) -> str:
     return text
 
 
-def advice(comparisons: Sequence[Comparison]) -> list[str]:
-    """What would best decide the open comparisons."""
+def advice(comparisons: Sequence[Comparison], scored: str) -> list[str]:
+    """What would best decide the open comparisons.
+
+    Args:
+        comparisons: A study's comparisons.
+        scored: What to call the samples, such as "test regions".
+    """
     undecided = [c for c in comparisons if c.verdict == "not distinguishable" and any(c.by_seed)]
     limits = [c.limited_by for c in undecided]
     if not limits:
         return []
     if limits.count("seeds") > len(limits) / 2:
         return ["Seeds make most of the uncertainty. Add more: the finished runs are reused."]
-    return ["Test boards make most of the uncertainty. Label more, or test on all with folds=5."]
+    return [f"The {scored} make most of the uncertainty. Label more, or score all with folds=5."]
+
+
+def answer_on_labels(comparisons: Sequence[Comparison]) -> str:
+    """The answer to `LABELS_QUESTION`.
+
+    Args:
+        comparisons: Each of a variant with fewer labels than its baseline.
+    """
+    worse = [c.variant for c in comparisons if c.verdict == "worse"]
+    if worse:
+        return f"Yes. The score is worse with {listed(worse)}."
+    if any(c.verdict != "no verdict" for c in comparisons):
+        return "Not shown. No smaller share is clearly worse."
+    return answer(comparisons)
 
 
 def listed(names: Iterable[str]) -> str:
+    """Names as a phrase: "a, b and c".
+
+    Args:
+        names: At least one.
+    """
     *most, last = names
     return f"{', '.join(most)} and {last}" if most else last
 

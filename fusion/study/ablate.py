@@ -1,6 +1,5 @@
 """`fusion ablate`: a study and a store in; runs, statistics and a report out."""
 
-import html
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from fusion.reporting.manifest import (
 )
 from fusion.reporting.report import start_report, write_report
 from fusion.reporting.summary import Summary
+from fusion.reporting.templates import as_frame
 from fusion.reporting.tracking import track_summary
 from fusion.store.reader import Store, open_store
 from fusion.study.controls import with_controls
@@ -47,10 +47,7 @@ class Ablation:
 
     def _repr_html_(self) -> str | None:
         """A notebook shows the report."""
-        if self.summary is None:
-            return None
-        page = html.escape((self.folder / REPORT).read_text("utf-8"))
-        return f'<iframe srcdoc="{page}" style="width: 100%; height: 800px; border: 0"></iframe>'
+        return None if self.summary is None else as_frame(self.folder / REPORT)
 
 
 def ablate(
@@ -95,6 +92,8 @@ def ablate(
         baselines={variant.name: variant.against for variant in variants},
         entries=[job.entry for job in planned],
         published=config.published,
+        is_scene=store.is_scene,
+        references=config.references,
     )
     earlier = earlier_manifest(folder, manifest, overwrite)
     if dry_run:

@@ -64,6 +64,7 @@ class Study(Section):
     only: Names = ()
     baseline: Names = ()
     controls: bool = False
+    references: bool = False
     matched: bool = True
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**31)], ...] = Field((0, 1, 2), min_length=1)
     folds: int | None = Field(None, ge=2)

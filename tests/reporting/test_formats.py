@@ -2,8 +2,7 @@ import csv
 
 from markdown_it import MarkdownIt
 
-from fusion.reporting.formats import Table, as_csv, as_latex, as_markdown
-from fusion.reporting.summary import Spread
+from fusion.reporting.formats import Spread, Table, as_csv, as_latex, as_markdown
 
 TABLE = Table(
     "scores",

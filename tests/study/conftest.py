@@ -47,6 +47,6 @@ def store_of(tiny_dataset):
 
 @pytest.fixture(autouse=True)
 def brief_timing(monkeypatch):
-    from fusion.reporting import gallery
+    from fusion.reporting import studio
 
-    monkeypatch.setattr(gallery, "TIMING_SECONDS", 0)
+    monkeypatch.setattr(studio, "TIMING_SECONDS", 0)

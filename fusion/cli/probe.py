@@ -1,3 +1,5 @@
+from typing import Annotated
+
 import typer
 
 import fusion
@@ -8,11 +10,14 @@ def probe(
     run: RunFolder,
     data: OtherData = None,
     split: Split = "test",
+    samples: Annotated[
+        int | None, typer.Option(help="Score only this many samples, evenly spaced.")
+    ] = None,
     plugin: Plugins = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a run with each input removed, shuffled, shifted, noisy or partly masked."""
-    result = fusion.probe(run, data, split, plugins=plugin or ())
+    result = fusion.probe(run, data, split, samples=samples, plugins=plugin or ())
     if as_json:
         print_json(result)
         return

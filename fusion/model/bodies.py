@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from fusion.model.chain import Chain, pretrained_override
+from fusion.model.memory import encoded
 from fusion.model.neck import Neck, common_levels
 from fusion.recipe.schema import SAME_AS, ModelConfig, Spec
 from registry import FusionError, Level, Modality, supervise, unknown
@@ -52,7 +53,7 @@ class Encoders(nn.Module):
             self.chain(names[0]).fit([sample for name in names for sample in samples[name]])
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Pyramids:
-        return {name: self.chain(name)(inputs[name]) for name in self.position}
+        return {name: encoded(self.chain(name), inputs[name]) for name in self.position}
 
 
 class Top(nn.Module):

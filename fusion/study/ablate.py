@@ -118,14 +118,20 @@ def _was_cut_short(folder: Path, manifest: Manifest) -> bool:
 
 
 def _build_each(jobs: Sequence[Job]) -> None:
-    """Build every variant's network and fit its stems, and name all that cannot be."""
+    """Build every variant's model and fit its stems, and name all that cannot be."""
+    from fusion.inference.backends.scikit_learn import Describer
+    from fusion.model.estimators import make_estimator
     from fusion.training.loop import set_up
 
     problems = []
     for job in {job.entry.variant: job for job in jobs}.values():
         try:
             with about(job.entry.variant):
-                set_up(job.plan)
+                if spec := job.plan.recipe.model.classical:
+                    make_estimator(spec, job.plan.recipe.seed)
+                    Describer(job.plan.record).signature()
+                else:
+                    set_up(job.plan)
         except FusionError as error:
             problems.append(str(error))
         except Exception as error:

@@ -78,7 +78,6 @@ def _outcome(job: Job) -> str:
     if (failure := failure_of(job.study_folder, job.entry)) or run is None:
         return f"failed. {failure}"
     task, scores = run.record.task, run.scores("val")
-    score = (
-        f", validation {task.headline_name} {getattr(scores, task.headline):.3f}" if scores else ""
-    )
+    value = getattr(scores, task.headline, None)
+    score = "" if value is None else f", validation {task.headline_name} {value:.3f}"
     return f"trained in {run.outcome.seconds:.0f} s{score}"

@@ -1,4 +1,4 @@
-"""Ways to spoil one modality of a board while a trained network looks at it."""
+"""Ways to spoil one modality of a sample while a trained network looks at it."""
 
 import zlib
 from collections.abc import Callable
@@ -22,7 +22,7 @@ class Place:
     """The window of one modality that is being read."""
 
     view: View
-    board: str
+    sample: str
     modality: str
     rows: slice
     columns: slice
@@ -50,9 +50,9 @@ Disturbance = Callable[[Place, np.ndarray], np.ndarray | None]
 
 
 class Disturbed(View):
-    def __init__(self, view: View, board: str, modality: str, disturb: Disturbance) -> None:
+    def __init__(self, view: View, sample: str, modality: str, disturb: Disturbance) -> None:
         super().__init__(view.scene, view.data, view.board)
-        self.plain, self.name, self.modality, self.disturb = view, board, modality, disturb
+        self.plain, self.name, self.modality, self.disturb = view, sample, modality, disturb
 
     def read(self, rows: slice, columns: slice) -> Window:
         window = self.plain.read(rows, columns)
@@ -62,9 +62,9 @@ class Disturbed(View):
         return Window(values if spoilt is None else values | {self.modality: spoilt}, window.valid)
 
 
-def _random_for(board: str) -> np.random.Generator:
-    """The same for every window of the board."""
-    return np.random.default_rng(zlib.crc32(board.encode()))
+def _random_for(sample: str) -> np.random.Generator:
+    """The same for every window of the sample."""
+    return np.random.default_rng(zlib.crc32(sample.encode()))
 
 
 def removed(place: Place, values: np.ndarray) -> None:
@@ -72,14 +72,14 @@ def removed(place: Place, values: np.ndarray) -> None:
 
 
 def shuffled(other_view: Callable[[str], View]) -> Disturbance:
-    return lambda place, _: place.taken_from(other_view(place.board))
+    return lambda place, _: place.taken_from(other_view(place.sample))
 
 
 def shifted(pixels: int) -> Disturbance:
-    """By frame pixels, along one of the four directions, which differs between boards."""
+    """By frame pixels, along one of the four directions, which differs between samples."""
 
     def disturb(place: Place, _: np.ndarray) -> np.ndarray:
-        down, right = ((0, 1), (1, 0), (0, -1), (-1, 0))[_random_for(place.board).integers(4)]
+        down, right = ((0, 1), (1, 0), (0, -1), (-1, 0))[_random_for(place.sample).integers(4)]
         return place.taken_from(place.view, down * pixels, right * pixels)
 
     return disturb
@@ -89,12 +89,12 @@ def noisy(deviation: np.ndarray) -> Disturbance:
     """Gaussian noise with each channel's `deviation`, in real values."""
 
     @lru_cache(maxsize=2)
-    def tile_of(board: str) -> np.ndarray:
+    def tile_of(sample: str) -> np.ndarray:
         shape = (NOISE_TILE, NOISE_TILE, len(deviation))
-        return _random_for(board).standard_normal(shape, np.float32) * deviation.astype(np.float32)
+        return _random_for(sample).standard_normal(shape, np.float32) * deviation.astype(np.float32)
 
     def disturb(place: Place, values: np.ndarray) -> np.ndarray:
-        values, tile = as_float32(values), tile_of(place.board) / np.float32(place.gain)
+        values, tile = as_float32(values), tile_of(place.sample) / np.float32(place.gain)
         for top, left in product(*(range(0, side, NOISE_TILE) for side in values.shape[:2])):
             block = values[top : top + NOISE_TILE, left : left + NOISE_TILE]
             block += tile[: block.shape[0], : block.shape[1]]

@@ -15,7 +15,7 @@ from fusion.recipe.loading import changed
 from fusion.runs.identity import file_fingerprints
 from fusion.study.folders import stage_folders
 from fusion.study.jobs import Job
-from fusion.study.probe import probe
+from fusion.study.probe import affordable_samples, probe
 from fusion.tracking.session import Tracking
 from fusion.training.plan import plan_run
 from fusion.training.train import carry_out, carry_out_tracked
@@ -54,7 +54,7 @@ def _train(job: Job, tracking: Tracking | None) -> None:
     tracking = tracking and tracking.of(job.entry.title, job.entry.variant)
     run = carry_out_tracked(plan, job.folder, True, tracking)
     if job.probed and run.record.outcome and not job.done:
-        probe(run, plan.store)
+        probe(run, plan.store, samples=affordable_samples(run, plan.store))
 
 
 @dataclass(frozen=True)

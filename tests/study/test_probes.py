@@ -6,6 +6,8 @@ from sklearn.linear_model import LinearRegression
 
 import fusion
 from fusion.data.selection import Selection
+from fusion.model import memory
+from fusion.model.chain import Chain
 from fusion.recipe.schema import DataConfig
 from fusion.study import disturbances
 from fusion.study.disturbances import Disturbed
@@ -85,3 +87,17 @@ def test_probes_find_the_only_input_that_a_network_reads(
     assert {p["modality"] for p in changed} == {"hsi"}
     assert {p["kind"] for p in changed} == {"removed", "shuffled", "noise", "masked", "rebuilt"}
     assert [p["label"] for p in changed if p["kind"] == "masked"] == ["400–440 nm"]
+
+
+def test_an_untouched_modality_is_encoded_once_and_scores_the_same(
+    tiny_store, small, tmp_path, monkeypatch
+):
+    run = fusion.train("fused", tiny_store, tmp_path, small)
+    encode, calls = Chain.forward, []
+    monkeypatch.setattr(Chain, "forward", lambda *given: calls.append(1) or encode(*given))
+    kept, with_memory = fusion.probe(run, samples=1), len(calls)
+    monkeypatch.setattr(memory, "MAX_BYTES", -1)
+    plain = fusion.probe(run, samples=1)
+
+    assert kept == plain and kept.samples == 1
+    assert len(calls) - 2 * with_memory >= len(kept.probes)

@@ -2,34 +2,38 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from fusion.io.envi_header import AXES, DATA_TYPES, read_header
+from fusion.io.envi_header import AXES, DATA_TYPES, Header, read_header
 from fusion.io.locations import Location, entries, folder_of, in_units, mapped, size_of
 from fusion.io.outputs import atomic, write_text
-from fusion.io.raw import RawCube
-from registry import FusionError
+from registry import FusionError, RawCube
 
 _DATA_SUFFIXES = (".raw", ".dat", ".img", ".bil", ".bsq", ".bip", ".cube", ".float", ".bin")
-_NEVER_DATA = {
+NEVER_DATA = {
     *(".hdr", ".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".npy", ".mat", ".h5", ".xml"),
     *(".log", ".txt", ".json", ".yaml", ".csv", ".sta", ".enp", ".ovr", ".prj", ".zip", ".bak"),
+    *(".webp", ".gif", ".ppm", ".pgm", ".npz", ".hdf5", ".nc", ".jp2", ".vrt", ".tfw", ".msk"),
 }
 
 
 def is_header(path: Location) -> bool:
+    """Whether `path` is named as an ENVI header is."""
     return path.suffix.lower() == ".hdr"
 
 
 def header_beside(data: Location) -> Location | None:
+    """The header of the file `data`: x.hdr or x.raw.hdr for x.raw."""
     folder = folder_of(data)
     names = [stem + end for stem in (data.name, data.stem) for end in (".hdr", ".HDR", ".Hdr")]
     return next((folder / name for name in names if (folder / name).is_file()), None)
 
 
 def data_beside(header: Location) -> Location:
+    """The file of values that `header` describes."""
     folder = folder_of(header)
     if (folder / header.stem).is_file():
         return folder / header.stem
@@ -38,7 +42,7 @@ def data_beside(header: Location) -> Location:
     found = [folder / name for name in names if (folder / name).is_file()] or [
         entry
         for entry in entries(folder, header.stem + ".")
-        if entry.stem == header.stem and entry.suffix.lower() not in _NEVER_DATA and entry.is_file()
+        if entry.stem == header.stem and entry.suffix.lower() not in NEVER_DATA and entry.is_file()
     ]
     found = [data for data in found if str(header_beside(data)).lower() == str(header).lower()]
     if len(found) > 1:
@@ -47,39 +51,29 @@ def data_beside(header: Location) -> Location:
             "Give the path of the data file instead."
         )
     if not found:
-        read_header(header)  # That it is no ENVI header is the more useful thing to say.
+        # This also refuses what is no ENVI header, which is the more useful thing to say.
+        tiffs = (folder / f"{header.stem}{suffix}" for suffix in (".tif", ".tiff"))
+        if read_header(header).file_type == "tiff" and (found := [t for t in tiffs if t.is_file()]):
+            return found[0]
         raise FusionError(
             f"{header} has no data file beside it, such as {header.stem}.raw. Copy both files."
         )
     return found[0]
 
 
-def read_envi(header_path: Location, data: Location) -> RawCube:
-    header = read_header(header_path)
-    expected = header.offset + math.prod(header.shape) * header.dtype.itemsize
-    actual = size_of(data)
-    if actual != expected:
-        advice = (
-            "The file is cut short. Copy it again."
-            if actual < expected
-            else "The header does not belong to this file, or its sizes or data type are wrong."
-        )
-        raise FusionError(
-            f"{header_path} describes {' x '.join(map(str, header.shape))} {header.dtype.name} "
-            f"values ({in_units(expected)}, {expected} bytes), but {data.name} holds "
-            f"{in_units(actual)} ({actual} bytes). {advice}"
-        )
-
-    axes = AXES[header.interleave]
-    values = mapped(data)[header.offset :].view(header.dtype)
-    return RawCube(
-        name=str(header_path),
-        values=values.reshape([header.shape[axis] for axis in axes]).transpose(np.argsort(axes)),
-        wavelengths=header.wavelengths,
-        divisor=header.divisor,
-        no_data=header.no_data,
+def with_header(raw: RawCube, header: Header) -> RawCube:
+    """`raw` with what its `header` says about the values."""
+    is_scaled = header.divisor != 1 or header.gain or header.offsets
+    if is_scaled:
+        scale = {"divisor": header.divisor, "gain": header.gain, "offset": header.offsets}
+        raw = replace(raw, is_picture=False, **scale)  # type: ignore[arg-type]
+    return replace(
+        raw,
+        wavelengths=header.wavelengths or raw.wavelengths,
+        no_data=raw.no_data if header.no_data is None else header.no_data,
         bad_bands=header.bad_bands,
-        exposure=header.exposure,
+        exposure=header.exposure[0],
+        exposure_unit=header.exposure[1],
     )
 
 
@@ -92,8 +86,12 @@ def write_envi(
 ) -> Path:
     """Write (lines, samples[, bands]) values and their header, and return the header's path.
 
-    `x.hdr` gets its data in `x.raw`; any other path names the data file, as in `x.img` or `x`.
-    `fields` adds to the header or replaces its lines: a list goes in braces, None drops the key.
+    Args:
+        path: `x.hdr` gets its data in `x.raw`. Any other path names the data file, as `x.img` does.
+        array: The values.
+        wavelengths: One for each band, in nm.
+        interleave: bsq, bil or bip.
+        fields: Lines to add to the header or to replace. A list goes in braces, None drops the key.
     """
     path = Path(path)
     data = path.with_suffix(".raw") if is_header(path) else path

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fusion.io.exposures import Exposure, find_exposure
 from fusion.io.locations import Location
-from fusion.io.raw import MAX_BANDS, in_nanometres
+from fusion.io.raw import MAX_BANDS
+from fusion.io.text import decode
+from fusion.io.wavelengths import in_nanometres
 from registry import FusionError
 
 MAX_HEADER_BYTES = 2_000_000
@@ -16,11 +19,11 @@ DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 1
 AXES = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}
 """For each interleave, the order in the file of (lines, samples, bands)."""
 
-_EXPOSURES = ("tint", "tint1", "tint2", "shutter", "exposure", "exposure time", "integration time")
-
 
 @dataclass(frozen=True)
 class Header:
+    """What an ENVI header says. `offset` is in bytes, while `offsets` are added to the values."""
+
     shape: tuple[int, int, int]
     dtype: np.dtype
     interleave: str
@@ -29,10 +32,22 @@ class Header:
     divisor: float
     no_data: float | None
     bad_bands: tuple[int, ...]
-    exposure: tuple[float, ...]
+    exposure: Exposure
+    gain: tuple[float, ...] | None
+    offsets: tuple[float, ...] | None
+    frame_offsets: tuple[int, int]
+    file_type: str
+    has_map: bool
+
+
+def is_envi_header(path: Location) -> bool:
+    """Whether the file at `path` begins with the word ENVI. Other formats have .hdr files too."""
+    with path.open("rb") as file:
+        return b"ENVI" in file.read(64).replace(b"\0", b"").upper()
 
 
 def read_header(path: Location) -> Header:
+    """Parse the header at `path`."""
     with path.open("rb") as file:
         content = file.read(MAX_HEADER_BYTES + 1)
     if len(content) > MAX_HEADER_BYTES:
@@ -41,19 +56,34 @@ def read_header(path: Location) -> Header:
 
 
 def parse_header(content: bytes, name: str) -> Header:
-    # Only free text such as the description is ever outside ASCII, and it is not used.
-    text = content.decode("utf-8-sig", errors="replace").strip("\0\x1a \t\r\n")
-    if "\0" in text:
-        raise FusionError(f"{name} is not plain text, as an ENVI header is. Save it as UTF-8.")
-    if not text:
+    """What a header says, or an error that names what is wrong with it.
+
+    Args:
+        content: The header's bytes.
+        name: Its file, for messages.
+    """
+    if content.startswith((b"#?RADIANCE", b"#?RGBE")):
+        raise FusionError(f"{name} is a Radiance picture, not an ENVI header. Save it as TIFF.")
+    if content.isascii() and not content.strip(b"\0\x1a \t\r\n"):
         raise FusionError(f"{name} is empty. Copy it again.")
+    is_padded = content.endswith(b"\0\0")
+    text = decode(content.rstrip(b"\0") if is_padded else content, name).strip("\0\x1a \t\r\n")
+    if "NROWS" in text.upper() and text[:4].upper() != "ENVI":
+        raise FusionError(f"{name} is an ESRI header, not ENVI's. Give the path of its data file.")
     if text[:4].upper() != "ENVI":
-        kind = "an ESRI header" if "NROWS" in text.upper() else "not an ENVI header"
         raise FusionError(
-            f"{name} is {kind}: it does not begin with the word ENVI. Export the cube as ENVI."
+            f"{name} is not an ENVI header: it does not begin with the word ENVI. "
+            "Export the cube as ENVI."
         )
 
     fields = _Fields(text, name)
+    file_type = fields.text("file type").lower()
+    if "spectral library" in file_type:
+        raise FusionError(f"{name} is a spectral library: a list of spectra. Give a cube.")
+    if fields.integer("file compression", 0, default=0):
+        raise FusionError(
+            f"{name} has `file compression = 1`. Unpack its data with gunzip, and delete that line."
+        )
     lines, samples, bands = (fields.integer(key, 1) for key in ("lines", "samples", "bands"))
     if bands > MAX_BANDS:
         raise FusionError(f"{name} has {bands} bands, over the limit of {MAX_BANDS:,}.")
@@ -70,7 +100,12 @@ def parse_header(content: bytes, name: str) -> Header:
         divisor=divisor or 1.0,
         no_data=fields.number("data ignore value"),
         bad_bands=() if good is None else tuple(np.flatnonzero(good == 0).tolist()),
-        exposure=_exposure(fields),
+        exposure=find_exposure(fields.keys, fields.text),
+        gain=_scale(fields, "gain", bands, neutral=1),
+        offsets=_scale(fields, "offset", bands, neutral=0),
+        frame_offsets=_frame_offsets(fields),
+        file_type=file_type,
+        has_map=bool(fields.text("map info")),
     )
 
 
@@ -84,6 +119,10 @@ class _Fields:
             if value:
                 key = "wavelength" if key == "wavelengths" else key
                 self._values.setdefault(key, set()).add(value)
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self._values)
 
     def text(self, key: str) -> str:
         values = self._values.get(key, {""})
@@ -107,14 +146,17 @@ class _Fields:
             )
         return int(number)
 
+    def numbers(self, key: str) -> np.ndarray:
+        return np.array([self._float(word, key) for word in self.text(key).replace(",", " ").split()])
+
     def per_band(self, key: str, bands: int) -> np.ndarray | None:
-        numbers = [self._float(word, key) for word in self.text(key).replace(",", " ").split()]
-        if numbers and len(numbers) != bands:
+        numbers = self.numbers(key)
+        if numbers.size and len(numbers) != bands:
             raise FusionError(
                 f"{self.name} has {bands} bands, but {len(numbers)} values under `{key}`. "
                 "Correct the list, or delete it."
             )
-        return np.array(numbers) if numbers else None
+        return numbers if numbers.size else None
 
     def _float(self, word: str, key: str) -> float:
         try:
@@ -163,10 +205,24 @@ def _dtype(fields: _Fields) -> np.dtype:
     return np.dtype("<>"[order] + DATA_TYPES[code])
 
 
-def _exposure(fields: _Fields) -> tuple[float, ...]:
-    """One time for each sensor, in the camera's own unit. A word such as `auto` is no time."""
-    found = (re.match(r"\d{1,9}(\.\d+)?", fields.text(key)) for key in _EXPOSURES)
-    return tuple(float(match[0]) for match in found if match and float(match[0]))
+def _frame_offsets(fields: _Fields) -> tuple[int, int]:
+    """The bytes before and after each line, or each band of a bsq file."""
+    if fields.numbers("minor frame offsets").any():
+        raise FusionError(f"{fields.name} has minor frame offsets. Export the cube without them.")
+    offsets = fields.numbers("major frame offsets")
+    if not offsets.any():
+        return 0, 0
+    if len(offsets) != 2 or not all(offset >= 0 and offset.is_integer() for offset in offsets):
+        raise FusionError(f"The major frame offsets of {fields.name} must be two whole numbers.")
+    return int(offsets[0]), int(offsets[1])
+
+
+def _scale(fields: _Fields, kind: str, bands: int, neutral: float) -> tuple[float, ...] | None:
+    """Gains or offsets. Those that give reflectance come before those that give radiance."""
+    has_reflectance = fields.text("data reflectance gain values")
+    key = f"data reflectance {kind} values" if has_reflectance else f"data {kind} values"
+    values = fields.per_band(key, bands)
+    return None if values is None or (values == neutral).all() else tuple(values.tolist())
 
 
 def _interleave(fields: _Fields, bands: int) -> str:
@@ -179,16 +235,5 @@ def _interleave(fields: _Fields, bands: int) -> str:
 
 def _wavelengths(fields: _Fields, bands: int) -> tuple[float, ...] | None:
     values = fields.per_band("wavelength", bands)
-    unit = fields.text("wavelength units").lower()
-    if values is None or unit == "index" or not values.any():
-        return None
-    counts_up = values[0] in (0, 1) and np.array_equal(values - values[0], np.arange(bands))
-    if counts_up and not unit.startswith("micro"):
-        return None  # Band numbers, which some converters write for want of wavelengths.
-    if not (np.isfinite(values).all() and values.min() > 0):
-        raise FusionError(f"{fields.name} has a wavelength that is not above 0. Correct the list.")
-    if unit.startswith("wavenumber"):
-        values = 1e7 / values
-    elif unit.startswith("angstrom"):
-        values = values / 10
-    return in_nanometres(values)
+    unit = fields.text("wavelength units")
+    return None if values is None else in_nanometres(values, unit, fields.name)

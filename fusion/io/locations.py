@@ -87,11 +87,6 @@ def read_small(file: Location, limit: int = MAX_TEXT_BYTES) -> bytes:
         return file.read_bytes()
 
 
-def read_text(file: Location) -> str:
-    with reading_errors(file):
-        return read_small(file).decode("utf-8-sig")
-
-
 def stamp_of(file: Location) -> str:
     """Changes whenever the file does, and costs no reading."""
     if isinstance(file, Path):

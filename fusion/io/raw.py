@@ -1,4 +1,4 @@
-"""What every format's reader yields: the values as the file holds them, and how to read them."""
+"""The user's options for reading one modality's files."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,30 +7,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator
 
+from registry.reader import BandAxis
+
 MAX_BANDS = 10_000
 
-BandAxis = Literal["first", "middle", "last"]
 Positive = Annotated[FiniteFloat, Field(gt=0)]
-
-
-@dataclass(frozen=True, eq=False)
-class RawCube:
-    """`values` is (lines, samples, bands), often a view of a memory map in another order."""
-
-    name: str
-    values: np.ndarray
-    wavelengths: tuple[float, ...] | None = None
-    divisor: float = 1.0
-    no_data: float | None = None
-    bad_bands: tuple[int, ...] = ()
-    exposure: tuple[float, ...] = ()
-    is_picture: bool = False
-    transparent: np.ndarray | None = None
-    palette_indices: np.ndarray | None = None
-    alpha: np.ndarray | None = None
-    """The (lines, samples) band that the file calls alpha, which `values` leaves out."""
-    parts: tuple[int, ...] = ()
-    """Of several stacked files, how many bands each gave."""
 
 
 class Reading(BaseModel):
@@ -81,10 +62,3 @@ class Reading(BaseModel):
         if clip and clip[0] >= clip[1]:
             raise ValueError("give the lower bound first, such as [0, 1].")
         return clip
-
-
-def in_nanometres(wavelengths: np.ndarray) -> tuple[float, ...]:
-    """No imaging spectrometer works below 30 nm or above 30 µm, so the size tells the unit."""
-    highest = wavelengths.max()
-    factor = 1e9 if highest < 3e-5 else 1e6 if highest < 0.03 else 1e3 if highest < 30 else 1
-    return tuple(np.round(wavelengths.astype(float) * factor, 6).tolist())

@@ -1,0 +1,1 @@
+"""The built-in file formats, each a `register_reader` plug-in."""

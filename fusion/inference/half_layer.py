@@ -62,7 +62,7 @@ def _is_only_rounded(raster: Raster) -> bool:
         and raw.values.dtype == np.float32
         and raw.values.flags.aligned
         and raster.kept == tuple(range(first, first + len(raster.kept)))
-        and all(step is None for step in (raster.references, raster.no_data, raw.transparent))
+        and raster.is_plain
         and raster.divisor == 1
         and not (raster.clip and np.signbit(raster.clip[0]))
     )

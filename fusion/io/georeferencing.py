@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from registry import Georeference
+from registry import FusionError, Georeference, RawCube
+
+SAME_GROUND = 1.5
+"""Rasters cover the same ground if their corners agree to this many pixels."""
 
 _CACHE_MB = 64
 """Each block is read once, so GDAL's usual share of all memory would only be held for nothing."""
@@ -68,6 +71,18 @@ def pixels_apart(
         other[:2] = transform(second.crs, first.crs, other[0], other[1])
     in_first = np.abs(np.linalg.solve(_matrix(first), other - own)).max()
     return float(in_first * min(1, shape[1] / first_shape[1]))
+
+
+def check_same_ground(first: RawCube, second: RawCube, advice: str) -> None:
+    """Refuse `first` and `second` if both say where they lie, and differ. `advice` ends the error."""
+    if first.georeference and second.georeference:
+        shapes = first.values.shape, second.values.shape
+        apart = pixels_apart(first.georeference, shapes[0], second.georeference, shapes[1])
+        if apart > SAME_GROUND:
+            raise FusionError(
+                f"By their georeferencing, {first.name} and {second.name} lie {apart:,.0f} pixels "
+                f"apart. {advice}"
+            )
 
 
 def _matrix(georeference: Georeference) -> np.ndarray:

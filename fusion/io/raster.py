@@ -1,7 +1,7 @@
 """A cube or photo that is read a strip at a time, as real values."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from fusion.io.arrays import from_array
 from fusion.io.calibration import References, check_fit, read_references, reference_files
 from fusion.io.formats import read_raw
 from fusion.io.locations import Location
-from fusion.io.raw import RawCube, Reading
-from registry import FusionError
+from fusion.io.markers import Bulk
+from fusion.io.raw import Reading, as_ranges
+from registry import FusionError, RawCube
 
 CACHED_VALUES = 1 << 18
 """A strip of this many values stays in the processor's cache from one step to the next."""
@@ -25,7 +26,15 @@ ALL = slice(None)
 class Raster:
     """Scaled and calibrated values, read on demand. Safe to read from any thread.
 
-    `kept` lists the file's bands that are in use: all but the dropped, the bad and the dead.
+    Args:
+        raw: The values as the file holds them.
+        kept: The file's bands that are in use: all but the dropped, the bad and the dead.
+        wavelengths: Those of the kept bands, in nm.
+        divisor: From the file's values to real ones, where there are no references.
+        no_data: The file's value for "not measured".
+        references: What calibrates a raw scan.
+        clip: The lowest and highest real value.
+        bulk: If set, `read` refuses an undeclared no-data value.
     """
 
     raw: RawCube
@@ -35,9 +44,11 @@ class Raster:
     no_data: float | None
     references: References | None
     clip: tuple[float, float] | None
+    bulk: Bulk | None = field(default=None, kw_only=True)
 
     @property
     def name(self) -> str:
+        """What messages call it."""
         return self.raw.name
 
     @property
@@ -49,7 +60,13 @@ class Raster:
     def read(
         self, rows: slice = ALL, bands: Sequence[int] | None = None, columns: slice = ALL
     ) -> np.ndarray:
-        """A new float32 array of (rows, columns, bands), NaN where a value is invalid."""
+        """A new float32 array of (rows, columns, bands), NaN where a value is invalid.
+
+        Args:
+            rows: The lines to read.
+            bands: Places in `kept`. By default, all.
+            columns: The samples to read.
+        """
         wanted = self.kept if bands is None else tuple(self.kept[band] for band in bands)
         run = range(wanted[0], wanted[0] + len(wanted))
         chosen = slice(run.start, run.stop) if wanted == tuple(run) else list(wanted)
@@ -58,11 +75,18 @@ class Raster:
         values = np.empty((*source.shape[:2], len(wanted)), np.float32)
         if not values.size:
             return values
+        transparent = self.raw.transparent
         for strip in strips(len(values), values[0].size):
-            self._convert(source[strip][..., chosen], values[strip], (columns, chosen))
-        if self.raw.transparent is not None:
-            values[self.raw.transparent[rows, columns]] = np.nan
+            hidden = None if transparent is None else transparent[rows, columns][strip]
+            self._convert(source[strip][..., chosen], values[strip], (columns, chosen), hidden)
         return values
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `read` does no more to the file's values than to divide and clip them."""
+        raw = self.raw
+        steps = (raw.transparent, raw.gain, raw.offset, raw.valid_range, self.no_data)
+        return all(step is None for step in steps) and self.references is None
 
     def pixels(self) -> np.ndarray | None:
         """The uint8 values of an 8-bit picture that `read` would only divide by 255."""
@@ -71,21 +95,25 @@ class Raster:
     @cached_property
     def _pixels(self) -> np.ndarray | None:
         raw = self.raw
-        changes = (raw.transparent, self.no_data, self.references, self.clip)
-        is_plain = all(change is None for change in changes) and self.divisor == 255
+        is_plain = self.is_plain and self.clip is None and self.divisor == 255
         is_whole = self.kept == tuple(range(raw.values.shape[2]))
         is_8_bit = raw.is_picture and raw.values.dtype == np.uint8
         if not (is_8_bit and is_plain):
             return None
         return raw.values if is_whole else raw.values.take(self.kept, axis=2)
 
-    def _convert(self, source: np.ndarray, values: np.ndarray, sensor: tuple) -> None:
+    def _convert(
+        self, source: np.ndarray, values: np.ndarray, sensor: tuple, hidden: np.ndarray | None
+    ) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
             _interleave(source, values)
-            if self.no_data is not None:
-                np.copyto(values, np.nan, where=values == np.float32(self.no_data))
-            if source.dtype.kind == "f" and not np.isfinite(values).all():
-                np.copyto(values, np.nan, where=np.isinf(values))
+            self._invalidate(source, values, hidden)
+
+        _, bands = sensor
+        if self.raw.gain:
+            values *= np.array(self.raw.gain, np.float32)[bands]
+        if self.raw.offset:
+            values += np.array(self.raw.offset, np.float32)[bands]
         if self.references:
             values -= self.references.dark[sensor]
             values.clip(0, np.inf, out=values)
@@ -94,6 +122,27 @@ class Raster:
             values /= np.float32(self.divisor)
         if self.clip:
             values.clip(*self.clip, out=values)
+
+    def _invalidate(self, source: np.ndarray, values: np.ndarray, hidden: np.ndarray | None) -> None:
+        if self.no_data is not None and not np.isnan(self.no_data):
+            # float32 cannot tell a large integer from its neighbours.
+            is_wide = source.dtype.kind != "f" and source.itemsize > 2
+            is_marked = source == self.no_data if is_wide else values == np.float32(self.no_data)
+            np.copyto(values, np.nan, where=is_marked)
+        if self.raw.valid_range:
+            low, high = self.raw.valid_range
+            np.copyto(values, np.nan, where=(values < low) | (values > high))
+        if hidden is not None:
+            values[hidden] = np.nan
+        if source.dtype.kind != "f" and not self.bulk:
+            return
+
+        extremes = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+        if np.isinf(extremes).any():
+            np.copyto(values, np.nan, where=np.isinf(values))
+            extremes = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+        if self.bulk:
+            self.bulk.check(values, *extremes)
 
 
 def strips(rows: int, row_values: int, values: int = CACHED_VALUES) -> Iterator[slice]:
@@ -119,33 +168,88 @@ def open_raster(
     references: References | None = None,
     bands: int | None = None,
 ) -> Raster:
-    """Open a cube or photo in any supported format, or a (lines, samples[, bands]) array.
+    """Open a cube or photo in any known format.
 
-    `references` calibrate a scan that has none of its own. `bands`, the expected number of bands,
-    settles which axis holds them in a bare array.
+    Args:
+        path: The file, the folder of one ENVI cube, or a (lines, samples[, bands]) array.
+        reading: Options, as a modality has them in dataset.yaml.
+        references: Stand in for those that a raw scan does not have of its own.
+        bands: How many bands are expected, which settles the band axis of a bare array.
     """
     reading = reading or Reading()
-    white: Location | None
-    dark: Location | None
-    if isinstance(path, np.ndarray):
-        raw = from_array(path, "The array", "last")
-        white, dark = reading.white, reading.dark
+    source = Path(path) if isinstance(path, str) else path
+    return calibrated(raw_of(source, reading, bands), source, reading, references)
+
+
+def raw_of(source: Location | np.ndarray, reading: Reading, bands: int | None = None) -> RawCube:
+    """The first half of `open_raster`: the values of `source`, with alpha as `reading` has it."""
+    if isinstance(source, np.ndarray):
+        raw = from_array(source, "The array", "last")
     else:
-        path = Path(path) if isinstance(path, str) else path
-        raw = read_raw(path, reading, bands)
-        white, dark = reference_files(path, reading)
+        raw = read_raw(source, reading, bands)
 
-    raw = _with_alpha(raw, reading)
-    if white or dark:
-        references = read_references(raw, white, dark, reading)
-    elif references:
-        check_fit(references.dark.shape, raw, "The reference that was used in training")
+    # Some datasets keep another camera's picture in the alpha band, where 0 hides nothing.
+    is_band = reading.alpha == "band" or raw.values.shape[2] in (reading.bands or ())
+    if raw.alpha is not None and (is_band or reading.alpha == "ignore"):
+        values = np.dstack([raw.values, raw.alpha]) if is_band else raw.values
+        wavelengths, gain, offset = (
+            (None, raw.gain and (*raw.gain, 1.0), raw.offset and (*raw.offset, 0.0))
+            if is_band
+            else (raw.wavelengths, raw.gain, raw.offset)
+        )
+        raw = replace(raw, values=values, transparent=None, alpha=None)
+        raw = replace(raw, wavelengths=wavelengths, gain=gain, offset=offset)
+    return as_8_bit_picture(raw) if len(reading.bands or ()) in (1, 3) else raw
 
-    return raster_of(raw, reading, references and references.for_scan(raw))
+
+def as_8_bit_picture(raw: RawCube) -> RawCube:
+    """`raw` on 0-1, if it holds bytes of which nothing else is said."""
+    is_bare = raw.divisor == 1 and not (raw.gain or raw.offset or raw.wavelengths)
+    if raw.values.dtype == np.uint8 and is_bare:
+        return replace(raw, is_picture=True, divisor=255.0)
+    return raw
+
+
+def calibrated(
+    raw: RawCube, source: Location | np.ndarray, reading: Reading, shared: References | None = None
+) -> Raster:
+    """The second half of `open_raster`: find the references of `source`, and apply the options.
+
+    Args:
+        raw: What `raw_of` gave.
+        source: The file or array.
+        reading: The user's options.
+        shared: A run's references, which a cube that is reflectance already does not get.
+    """
+    path = None if isinstance(source, np.ndarray) else source
+    white, dark = reference_files(path, reading, has_shared=shared is not None)
+    if shared and shared.are_needless_for(raw):
+        shared = None
+    if shared and not (white and dark):
+        check_fit(shared.dark.shape, raw, "The reference that was used in training")
+    references = read_references(raw, white, dark, reading, shared) if white or dark else shared
+    if references is None:
+        return raster_of(raw, reading)
+
+    if references.are_needless_for(raw):
+        raise FusionError(
+            f"{raw.name} is reflectance already, and {white or dark} would calibrate it twice. "
+            "Give the raw scan, or leave out the references (`calibrate: false` in dataset.yaml)."
+        )
+    in_use = {*(reading.bands or range(raw.values.shape[2]))} - {*reading.drop_bands}
+    if saturated := sorted(in_use.intersection(references.saturated)):
+        raise FusionError(
+            f"The white reference {white} is saturated in {len(saturated)} of {len(in_use)} bands, "
+            f"so reflectance would come out too high. Record it with a shorter exposure, or leave "
+            f"them out with `drop_bands: {as_ranges(saturated)}` in dataset.yaml."
+        )
+    return raster_of(raw, reading, references.for_scan(raw))
 
 
 def raster_of(raw: RawCube, reading: Reading, references: References | None = None) -> Raster:
-    """A file's values with the user's options, which win over what the file says."""
+    """`raw` with its `references`, and with the options of `reading`, which win over the file's."""
+    if reading.divide_by and not references:
+        raw = replace(raw, gain=None, offset=None)
     kept = _kept_bands(raw, reading, references)
     wavelengths = raw.wavelengths or reading.wavelengths
     return Raster(
@@ -164,15 +268,6 @@ def array_raster(values: np.ndarray, wavelengths: Sequence[float] | None = None)
     return open_raster(
         values, Reading(wavelengths=None if wavelengths is None else (*wavelengths,))
     )
-
-
-def _with_alpha(raw: RawCube, reading: Reading) -> RawCube:
-    """Some datasets keep another camera's picture in the alpha band, where 0 hides nothing."""
-    is_band = reading.alpha == "band" or raw.values.shape[2] in (reading.bands or ())
-    if raw.alpha is None or (reading.alpha == "mask" and not is_band):
-        return raw
-    values = np.dstack([raw.values, raw.alpha]) if is_band else raw.values
-    return replace(raw, values=values, transparent=None, alpha=None)
 
 
 def _kept_bands(raw: RawCube, reading: Reading, references: References | None) -> tuple[int, ...]:

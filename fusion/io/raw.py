@@ -1,6 +1,8 @@
 """The user's options for reading one modality's files."""
 
 from dataclasses import dataclass
+from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -27,6 +29,7 @@ class Reading(BaseModel):
     no_data: FiniteFloat | None = None
     bands: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)] | None = None
     alpha: Literal["mask", "band", "ignore"] = "mask"
+    check_values: bool = True
     drop_bands: tuple[Annotated[int, Field(ge=0)], ...] = ()
     wavelengths: tuple[Positive, ...] | None = None
     variable: str | None = None
@@ -62,3 +65,10 @@ class Reading(BaseModel):
         if clip and clip[0] >= clip[1]:
             raise ValueError("give the lower bound first, such as [0, 1].")
         return clip
+
+
+def as_ranges(bands: Iterable[int]) -> str:
+    """Band numbers as `drop_bands` takes them, such as [0-9, 223]."""
+    runs = groupby(enumerate(sorted(bands)), key=lambda pair: pair[1] - pair[0])
+    listed = [[band for _, band in run] for _, run in runs]
+    return f"[{', '.join(f'{run[0]}-{run[-1]}' if run[1:] else f'{run[0]}' for run in listed)}]"

@@ -6,14 +6,15 @@ from itertools import accumulate
 
 import numpy as np
 
+from fusion.io.georeferencing import check_same_ground
 from fusion.io.locations import Location, room_for
 from fusion.io.raster import Raster, open_raster, raster_of, strips
-from fusion.io.raw import RawCube, Reading
-from registry import FusionError
+from fusion.io.raw import Reading
+from registry import FusionError, RawCube
 
 Source = str | Location | np.ndarray
 
-_OF_THE_STACK = {"bands": None, "drop_bands": (), "wavelengths": None, "clip": None}
+OF_THE_STACK = {"bands": None, "drop_bands": (), "wavelengths": None, "clip": None}
 """Options that count or change the bands of the whole stack, so no single file takes them."""
 
 
@@ -29,7 +30,7 @@ def open_stack(sources: Sequence[Source], reading: Reading, counts: Sequence[int
     if len(sources) == 1:
         return open_raster(sources[0], reading, bands=expected[0])
 
-    own = reading.model_copy(update=_OF_THE_STACK)
+    own = reading.model_copy(update=OF_THE_STACK)
     return stacked(
         [open_raster(one, own, bands=count) for one, count in zip(sources, expected, strict=True)],
         reading,
@@ -37,7 +38,7 @@ def open_stack(sources: Sequence[Source], reading: Reading, counts: Sequence[int
 
 
 def stacked(parts: Sequence[Raster], reading: Reading) -> Raster:
-    """Join open rasters. Values keep their type if all files give them the same meaning."""
+    """Join open `parts`, and apply `reading`. Values keep their type if all mean the same."""
     first = parts[0]
     for part in parts[1:]:
         if part.shape[:2] != first.shape[:2]:
@@ -46,12 +47,15 @@ def stacked(parts: Sequence[Raster], reading: Reading) -> Raster:
                 f"{first.shape[0]} x {first.shape[1]}. Stacked files have one size. "
                 "Make each size a modality of its own."
             )
+        check_same_ground(first.raw, part.raw, "Stacked files cover the same ground.")
 
     raws = [part.raw for part in parts]
     counts = [raw.values.shape[2] for raw in raws]
     starts = [0, *accumulate(counts)]
     meanings = {(p.raw.values.dtype, p.divisor, repr(p.no_data)) for p in parts}
-    is_alike = len(meanings) == 1 and not any(part.references for part in parts)
+    is_alike = len(meanings) == 1 and not any(
+        part.references or part.raw.gain or part.raw.offset or part.raw.valid_range for part in parts
+    )
     name = " + ".join(raw.name for raw in raws)
 
     dtype = first.raw.values.dtype if is_alike else np.dtype(np.float32)
@@ -74,6 +78,7 @@ def stacked(parts: Sequence[Raster], reading: Reading) -> Raster:
         bad_bands=tuple(band for band in range(starts[-1]) if band not in usable),
         is_picture=all(raw.is_picture for raw in raws),
         transparent=np.logical_or.reduce(masks) if masks else None,
+        georeference=first.raw.georeference,
         parts=tuple(counts),
     )
     return raster_of(raw, reading.model_copy(update={"divide_by": None, "no_data": None}))

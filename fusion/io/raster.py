@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -80,6 +81,10 @@ class Raster:
             hidden = None if transparent is None else transparent[rows, columns][strip]
             self._convert(source[strip][..., chosen], values[strip], (columns, chosen), hidden)
         return values
+
+    def changed(self, **fields: Any) -> "Raster":
+        """A copy in which the `fields` that say how to read the values are replaced."""
+        return replace(self, **fields)
 
     @property
     def is_plain(self) -> bool:
@@ -211,7 +216,11 @@ def as_8_bit_picture(raw: RawCube) -> RawCube:
 
 
 def calibrated(
-    raw: RawCube, source: Location | np.ndarray, reading: Reading, shared: References | None = None
+    raw: RawCube,
+    source: Location | np.ndarray,
+    reading: Reading,
+    shared: References | None = None,
+    needed: Sequence[str] = (),
 ) -> Raster:
     """The second half of `open_raster`: find the references of `source`, and apply the options.
 
@@ -220,6 +229,7 @@ def calibrated(
         source: The file or array.
         reading: The user's options.
         shared: A run's references, which a cube that is reflectance already does not get.
+        needed: The references, `white` or `dark`, that a scan with any must have of its own.
     """
     path = None if isinstance(source, np.ndarray) else source
     white, dark = reference_files(path, reading, has_shared=shared is not None)
@@ -231,6 +241,11 @@ def calibrated(
     if references is None:
         return raster_of(raw, reading)
 
+    if lacking := [kind for kind in needed if not {"white": white, "dark": dark}[kind]]:
+        raise FusionError(
+            f"{raw.name} holds raw counts and has no {lacking[0]} reference, while each training "
+            f"scan had its own. Give it as NAME.{lacking[0]}=FILE, or keep it beside the scan."
+        )
     if references.are_needless_for(raw):
         raise FusionError(
             f"{raw.name} is reflectance already, and {white or dark} would calibrate it twice. "

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -44,13 +45,19 @@ class _Resampled(Raster):
             )
         return values
 
+    def changed(self, **fields: Any) -> Raster:
+        return replace(self, source=self.source.changed(**fields), **fields)
+
     def pixels(self) -> None:
         return None
 
 
 def with_bands(raster: Raster, wanted: Bands) -> Raster:
+    """The `raster` with the `wanted` bands, chosen from its own or interpolated."""
     blend = match_bands(Bands.of(raster), wanted, raster.name, raster.raw.is_picture)
     kept = tuple(raster.kept[index] for index in blend.lower)
+    if kept == raster.kept and raster.wavelengths == wanted.wavelengths and not blend.weight.any():
+        return raster
     chosen = replace(raster, kept=kept, wavelengths=wanted.wavelengths)
     if not blend.weight.any():
         return chosen
@@ -61,6 +68,8 @@ def with_bands(raster: Raster, wanted: Bands) -> Raster:
 def match_bands(found: Bands, wanted: Bands, name: str, is_picture: bool) -> Blend:
     """How to make the `wanted` bands from those `found`, or an error that says why not."""
     channels = len(wanted.kept)
+    if found == wanted:
+        return _selection(np.arange(channels))
     if found.wavelengths and wanted.wavelengths:
         have, want = np.array(found.wavelengths), np.array(wanted.wavelengths)
         by_band = dict(zip(found.kept, found.wavelengths, strict=True))
@@ -72,7 +81,7 @@ def match_bands(found: Bands, wanted: Bands, name: str, is_picture: bool) -> Ble
     elif wanted.count != found.count == len(found.kept) == channels:
         return _selection(np.arange(channels))
     elif found.count != wanted.count:
-        lacking = "this file has" if wanted.wavelengths else "the other boards have"
+        lacking = "this file has" if wanted.wavelengths else "the other samples have"
         raise FusionError(
             f"{name} has {found.count} bands where {wanted.count} are expected, and {lacking} no "
             "wavelengths to resample by. Give a file from the same camera, in the same mode."

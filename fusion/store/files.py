@@ -10,22 +10,19 @@ import numpy as np
 from fusion.alignment.geometry import edge_to_edge
 from fusion.alignment.transform import Transform
 from fusion.io.console import note
+from fusion.io.georeferencing import check_same_ground, regridded
 from fusion.io.locations import Location
 from fusion.io.parallel import in_parallel
 from fusion.io.raster import Raster, open_raster
 from fusion.store.bands import with_bands
 from fusion.store.layers import MENDABLE, Layer
+from fusion.store.new_files import REFERENCES, Inputs, conformed, open_modality
 from fusion.store.pairing import lie_together, read_alignment, resolution_ratio, search
 from fusion.store.preparation import Preparation, Preprocessing
-from fusion.store.sampling import is_on_scale, level_of, sample_pixels
 from fusion.store.scene import Window
-from registry import FusionError, unknown
+from registry import FusionError, Georeference, unknown
 
-Inputs = Mapping[str, str | Path | np.ndarray]
-
-_EXTRAS = ("white", "dark", "alignment")
-_BRIGHTER = 8
-"""How many times the brightest training board a file may be: less than from 12 bits to 16."""
+_EXTRAS = (*REFERENCES, "alignment")
 
 
 @dataclass(frozen=True)
@@ -41,6 +38,17 @@ class FileScene:
     def rasters(self) -> dict[str, Raster]:
         return {name: layer.raster for name, layer in self.layers.items()}
 
+    @property
+    def georeference(self) -> Georeference | None:
+        """Where the grid lies on the Earth, if a file that covers it edge to edge says."""
+        for name, transform in self.transforms.items():
+            raster = self.layers[name].raster
+            covering = edge_to_edge(raster.shape, self.shape)
+            is_covering = transform.is_planar and np.allclose(transform.homography, covering)
+            if raster.raw.georeference and is_covering:
+                return regridded(raster.raw.georeference, np.linalg.inv(covering))
+        return None
+
     def read(self, rows: slice, columns: slice) -> Window:
         parts = {name: layer.read(rows, columns) for name, layer in self.layers.items()}
         return Window(
@@ -55,18 +63,22 @@ def open_scene(
     """Open files, or (lines, samples, bands) arrays, given by modality.
 
     The scene lies on the frame's grid. Without the frame's file, that is the first given picture
-    at the frame's usual resolution. With `grid` naming another modality, the scene is that
-    modality alone, as it is.
+    at the frame's usual resolution.
 
-    Beside `NAME`, the inputs may hold a scan's own references as `NAME.white` and `NAME.dark`,
-    and a known alignment as `NAME.alignment` (an alignment.json).
+    Args:
+        inputs: A file or array for each `NAME`, or a list for a modality of several files. They may
+            also hold a scan's own references as `NAME.white` and `NAME.dark`, and a known alignment
+            as `NAME.alignment` (an alignment.json).
+        preparation: What was done to the store's files.
+        grid: Another modality than the frame. The scene is then that modality alone, as it is.
+        device: Where pictures are warped.
     """
     frame, treatments = preparation.frame, preparation.modalities
     names = _given(inputs, preparation, grid)
-    opened = in_parallel(lambda name: _open(name, inputs, treatments[name]), names)
+    opened = in_parallel(lambda name: open_modality(name, inputs, treatments[name]), names)
     found = dict(zip(names, opened, strict=True))
     _check_not_swapped(found, preparation)
-    rasters = {name: _conformed(raster, treatments[name]) for name, raster in found.items()}
+    rasters = {name: conformed(name, raster, treatments[name]) for name, raster in found.items()}
 
     anchor = frame if frame in rasters else names[0]
     shape = rasters[anchor].shape[:2]
@@ -106,39 +118,6 @@ def _given(inputs: Inputs, preparation: Preparation, grid: str | None) -> list[s
     return names
 
 
-def _open(name: str, inputs: Inputs, treatment: Preprocessing) -> Raster:
-    own = {
-        key: Path(str(inputs[f"{name}.{key}"])) for key in _EXTRAS[:2] if f"{name}.{key}" in inputs
-    }
-    reading = treatment.reading.model_copy(update=own)
-    source: str | Location | np.ndarray = inputs[name]
-    raster = open_raster(source, reading, bands=treatment.bands.count)
-    if isinstance(source, np.ndarray):
-        raster = replace(raster, raw=replace(raster.raw, name=f"The {name} array"))
-
-    # JPEG files often hold a grey picture as three equal channels.
-    pixels = raster.pixels()
-    if pixels is not None and treatment.bands.count == 1 < pixels.shape[2] and _is_grey(pixels):
-        raw = replace(raster.raw, values=np.ascontiguousarray(pixels[..., 1:2]))
-        return replace(raster, raw=raw, kept=(0,))
-
-    # A divisor and references turn counts into reflectance, which floats are already.
-    if treatment.from_integers and raster.raw.values.dtype.kind == "f":
-        return replace(raster, divisor=raster.raw.divisor)
-    if (
-        treatment.references
-        and not raster.references
-        and raster.raw.is_picture == treatment.is_picture
-    ):
-        shared = treatment.references.unpacked()
-        return open_raster(source, reading, references=shared, bands=treatment.bands.count)
-    return raster
-
-
-def _is_grey(pixels: np.ndarray) -> bool:
-    return bool(np.ptp(pixels[::4, ::4], axis=2).mean() < 2)
-
-
 def _check_not_swapped(rasters: Mapping[str, Raster], preparation: Preparation) -> None:
     counts = {name: treatment.bands.count for name, treatment in preparation.modalities.items()}
     for name, raster in rasters.items():
@@ -149,29 +128,6 @@ def _check_not_swapped(rasters: Mapping[str, Raster], preparation: Preparation) 
                 f"{raster.name} is given as {name}, but its {count} bands are those of {fits[0]}. "
                 f"Are the two swapped? Give it as {fits[0]}=."
             )
-
-
-def _conformed(raster: Raster, treatment: Preprocessing) -> Raster:
-    conformed = with_bands(raster, treatment.bands)
-    if raster.raw.is_picture and treatment.is_picture:
-        return conformed
-
-    pixels = sample_pixels(with_bands(replace(raster, clip=None), treatment.bands))
-    if np.isnan(pixels).mean(axis=1).min() > MENDABLE:
-        raise FusionError(f"{raster.name} has no valid values in too many of the needed bands.")
-    level, (low, high) = level_of(pixels), treatment.levels
-    is_blank = level == 0 and not raster.references
-    if not is_blank and not is_on_scale(level, low, high, _BRIGHTER):
-        cause = (
-            "raw counts, or reflectance on another scale" if level > high else "on another scale"
-        )
-        raise FusionError(
-            f"{raster.name} has values around {level:.3g}, but the training files' were around "
-            f"{low:.3g} to {high:.3g}, so these are {cause}. Give files that are calibrated alike: "
-            "keep the WHITEREF_ and DARKREF_ files beside a raw scan, give them as NAME.white= and "
-            "NAME.dark=, or set `reflectance scale factor` in the header."
-        )
-    return conformed
 
 
 def _place(
@@ -187,6 +143,7 @@ def _place(
 
     is_registered = treatment.registered and (on_frame or base.registered)
     if is_registered and (not treatment.is_checked or lie_together(moving, fixed)):
+        check_same_ground(fixed.raw, moving.raw, "Give files of the same ground, as in training.")
         transform = Transform.of(edge_to_edge(moving.shape, fixed.shape))
     else:
         alignment = search(moving, fixed, treatment.rig if on_frame else None)

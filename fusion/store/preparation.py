@@ -2,6 +2,7 @@
 
 import base64
 from bisect import bisect_right
+from collections.abc import Sequence
 from itertools import accumulate, groupby
 from typing import Literal
 
@@ -11,9 +12,12 @@ from pydantic import BaseModel, ConfigDict
 from fusion.io.calibration import References
 from fusion.io.raster import Raster
 from fusion.io.raw import Reading
+from fusion.store.brightness import Spread
 
 Row = tuple[float, float, float]
 Matrix = tuple[Row, Row, Row]
+
+_STATED = ("exposure", "exposure_unit", "divisor", "has_white")
 
 
 class Record(BaseModel):
@@ -42,21 +46,31 @@ class Bands(Record):
 
 
 class SharedReferences(Record):
-    """The references of every board, as base64 of little-endian float32 (2, samples, bands)."""
+    """The references of every sample, as base64 of little-endian float32 (2, samples, bands)."""
 
     samples: int
     data: str
     exposure: tuple[float, ...] = ()
+    exposure_unit: float | None = None
+    divisor: float | None = None
+    has_white: bool = True
 
     @classmethod
     def of(cls, references: References) -> "SharedReferences":
         both = np.stack([references.dark, references.span]).astype("<f4")
         data = base64.b64encode(both.tobytes()).decode()
-        return cls(samples=both.shape[1], data=data, exposure=references.exposure)
+        stated = {key: getattr(references, key) for key in _STATED}
+        return cls(samples=both.shape[1], data=data, **stated)
 
     def unpacked(self) -> References:
         dark, span = np.frombuffer(base64.b64decode(self.data), "<f4").reshape(2, self.samples, -1)
-        return References(dark, span, self.exposure)
+        return References(dark, span, **{key: getattr(self, key) for key in _STATED})
+
+
+def channels_by_file(kept: Sequence[int], file_bands: Sequence[int]) -> tuple[int, ...]:
+    """How many of the `kept` bands each stacked file gave, where the files have `file_bands`."""
+    ends = list(accumulate(file_bands))
+    return tuple(len(list(own)) for _, own in groupby(bisect_right(ends, band) for band in kept))
 
 
 class Preprocessing(Record):
@@ -66,10 +80,16 @@ class Preprocessing(Record):
     """Without paths, and without its `bands` and `drop_bands`, which the next field absorbs."""
     bands: Bands
     references: SharedReferences | None = None
+    own_references: tuple[str, ...] = ()
+    """The kinds, `white` or `dark`, of which each training scan had its own."""
     is_picture: bool
     from_integers: bool
     levels: tuple[float, float]
-    """The lowest and highest typical value among the boards, to recognise another scale."""
+    """The lowest and highest typical value among the samples."""
+    spreads: tuple[Spread, ...] = ()
+    """How each of the modality's files looks, to recognise another scale."""
+    replaces_stated_scale: bool = True
+    """Whether `divide_by` overruled the training files, or only made up for their silence."""
     dtype: Literal["uint8", "int8", "uint16", "int16", "float16", "float32"]
     divisor: float
     """Real values are kept values divided by this."""
@@ -90,9 +110,14 @@ class Preprocessing(Record):
     @property
     def parts(self) -> tuple[int, ...]:
         """How many of the channels each file gave, in order."""
-        ends = list(accumulate(self.file_bands))
-        files = groupby(bisect_right(ends, band) for band in self.bands.kept)
-        return tuple(len(list(bands)) for _, bands in files)
+        return channels_by_file(self.bands.kept, self.file_bands)
+
+    @property
+    def spread_by_file(self) -> tuple[Spread, ...]:
+        """`spreads`, or what `levels` alone tell where there are none."""
+        low, high = self.levels
+        known = Spread(low=low, usual=(low * high) ** 0.5, high=high, has_blank=self.is_checked)
+        return self.spreads or (known,) * len(self.parts)
 
     @property
     def is_8_bit(self) -> bool:

@@ -1,31 +1,81 @@
-"""Judge a raster's values from a few of its lines."""
+"""Look over a raster's values, mostly from a few of its lines. `prepare` and `predict` both do."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from fusion.io.raster import Raster
+from fusion.io.markers import Bulk
+from fusion.io.raster import Raster, strips
+from fusion.store.brightness import REFLECTANCE, Brightness
 from registry import FusionError
 
 SAMPLE_VALUES = 100_000
-SCALE_APART = 30
-"""Boards differ in brightness, but levels this many times apart are on different scales."""
-REFLECTANCE = (0.01, 2)
-"""The levels of reflectance, from a bare black belt to bright metal."""
+PICTURE_PIXELS = 2_000
+"""Of an 8-bit picture, whose values can be wrong only all together."""
+SMALL_VALUES = 1 << 22
+"""A raster up to this size is checked whole at once. A larger one is checked as it is read."""
+
+_PROFILE_BANDS = 6
+_LEAST_PIXELS = 16
+"""Fewer can be of one colour by chance."""
+
+
+@dataclass(frozen=True)
+class Examined:
+    """What `examine` found.
+
+    Args:
+        raster: The raster, which now refuses an undeclared no-data value wherever it is read.
+        pixels: A sample of its unclipped real values, as (pixels, bands).
+        brightness: How each of its stacked files looks.
+    """
+
+    raster: Raster
+    pixels: np.ndarray
+    brightness: tuple[Brightness, ...]
+
+
+def examine(raster: Raster, parts: Sequence[int] = (), checks: bool = True) -> Examined:
+    """Sample a raster's values, and refuse an undeclared no-data value among them.
+
+    Args:
+        raster: An open raster.
+        parts: How many of its bands each stacked file gave.
+        checks: False lets every value pass.
+    """
+    whole = raster.pixels()
+    if whole is not None:
+        step = max(1, int(np.sqrt(whole[..., 0].size / PICTURE_PIXELS))) | 1
+        pixels = whole[::step, ::step].reshape(-1, whole.shape[2]) / np.float32(255)
+    else:
+        pixels = sample_pixels(raster)
+        raster = _guarded(raster, pixels) if checks and raster.raw.values.itemsize > 1 else raster
+
+    parts = parts if sum(parts) == raster.shape[2] else raster.shape[2:]
+    spans = [range(*ends) for ends in pairwise([0, *accumulate(parts)])]
+    return Examined(raster, pixels, tuple(_brightness(raster, pixels, span) for span in spans))
 
 
 def sample_pixels(raster: Raster) -> np.ndarray:
-    """Unclipped (pixels, bands) from lines spread over the raster, each with some valid value."""
+    """Unclipped (pixels, bands) from lines spread over the `raster`, each with some valid value."""
     lines, samples, bands = raster.shape
-    unclipped = replace(raster, clip=None)
-    wanted = max(6, min(24, SAMPLE_VALUES // (samples * bands)))
+    unclipped = raster.changed(clip=None)
+    if lines * samples * bands <= SAMPLE_VALUES:
+        wanted, rows = 1, [slice(None)]
+    else:
+        wanted = max(6, min(24, SAMPLE_VALUES // (samples * bands)))
+        # Multiples of the golden ratio spread evenly, however many of them are taken.
+        order = np.argsort((np.arange(lines) * 0.6180339887 + 0.5) % 1).tolist()
+        rows = [slice(line, line + 1) for line in order]
+
     found = []
-    # Multiples of the golden ratio spread evenly, however many of them are taken.
-    for line in np.argsort((np.arange(lines) * 0.6180339887 + 0.5) % 1).tolist():
-        pixels = unclipped.read(slice(line, line + 1))[0]
+    for part in rows:
+        pixels = unclipped.read(part).reshape(-1, bands)
         pixels = pixels[~np.isnan(pixels).all(axis=1)] if np.isnan(pixels).any() else pixels
         if len(pixels):
-            found.append(pixels[:: 1 + pixels.size * wanted // SAMPLE_VALUES])
+            found.append(pixels[:: 1 + pixels.size * wanted // (SAMPLE_VALUES + 1)])
         if len(found) == wanted:
             break
     if not found:
@@ -35,23 +85,71 @@ def sample_pixels(raster: Raster) -> np.ndarray:
     return np.concatenate(found)
 
 
-def level_of(pixels: np.ndarray) -> float:
-    """A typical bright value, which neither glare nor a black background moves far."""
-    sizes = np.sort(np.abs(pixels[np.isfinite(pixels) & (pixels != 0)]))
-    return float(sizes[int(0.95 * sizes.size)]) if sizes.size else 0.0
-
-
-def is_on_scale(level: float, low: float, high: float, above: float = SCALE_APART) -> bool:
-    """Whether a level belongs with others that run from `low` to `high`."""
-    darkest, brightest = REFLECTANCE
-    is_reflectance = all(darkest <= value <= brightest for value in (level, high))
-    return is_reflectance or low / SCALE_APART <= level <= high * above
-
-
 def suits_float16(pixels: np.ndarray) -> bool:
-    """Whether the values are reflectance-like, and rounding stays far below their variation."""
+    """Whether the `pixels` are reflectance-like, and rounding stays far below their variation."""
     values = pixels[np.isfinite(pixels)]
-    if level_of(values) > REFLECTANCE[1] or np.abs(values).max() > 1000:
+    sizes = np.abs(values[values != 0])
+    if sizes.size and (np.mean(sizes > REFLECTANCE[1]) > 0.05 or sizes.max() > 1000):
         return False
     error = np.sqrt(np.mean((values - values.astype(np.float16)) ** 2))
     return bool(error <= 0.005 * values.std() or values.min() == values.max())
+
+
+def _guarded(raster: Raster, pixels: np.ndarray) -> Raster:
+    raw = raster.raw
+    if raster.references or raw.gain or raw.offset:
+        bare = replace(raw, gain=None, offset=None)
+        stored = sample_pixels(raster.changed(raw=bare, references=None, divisor=1))
+    else:
+        with np.errstate(over="ignore"):
+            stored = pixels * np.float32(raster.divisor)
+    is_float = raw.values.dtype.kind == "f"
+    stored = stored if is_float else stored.round()
+    bulk = Bulk.of(raster.name, stored, is_float, is_clipped=raster.clip is not None)
+    if references := raster.references:  # Whatever is as bright as white is a measurement.
+        bulk = replace(bulk, high=max(bulk.high, np.nanmax(references.dark + references.span)))
+
+    guarded = raster.changed(bulk=bulk)
+    lines, samples, bands = raster.shape
+    is_small = lines * samples * bands <= SMALL_VALUES
+    for rows in strips(lines, samples * bands) if is_small else ():
+        guarded.read(rows)
+    if not is_small:
+        sample = stored[None]
+        bulk.check(sample, np.nanmin(sample), np.nanmax(sample))
+    return guarded
+
+
+def _brightness(raster: Raster, pixels: np.ndarray, bands: range) -> Brightness:
+    own = pixels[:, bands.start : bands.stop]
+    sizes = np.abs(own)
+    ordered = np.sort(sizes, axis=None)
+    ordered = ordered[np.searchsorted(ordered, 0, "right") : np.searchsorted(ordered, np.inf)]
+    whole = raster.pixels()
+    peak = float(ordered[-1]) if ordered.size else 0.0
+    if whole is not None and peak < 0.5:  # A sample misses the few lamps of a night scene.
+        peak = int(whole[..., bands.start : bands.stop].max()) / 255
+    if not ordered.size:
+        is_blank = _is_blank(raster, own, bands)
+        return Brightness(level=0, peak=peak, is_blank=is_blank, profile=())
+
+    low, middle, level = (float(ordered[int(share * ordered.size)]) for share in (0.05, 0.5, 0.95))
+    is_valid = ~np.isnan(sizes)
+    means = np.where(is_valid, sizes.clip(max=2 * level), 0).sum(axis=0) / is_valid.sum(0).clip(1)
+    groups = np.array_split(means.repeat(_PROFILE_BANDS), _PROFILE_BANDS)
+    profile = [value / level for value in (*(float(group.mean()) for group in groups), low, middle)]
+    is_blank = _is_blank(raster, own, bands)
+    return Brightness(level=level, peak=peak, is_blank=is_blank, profile=tuple(profile))
+
+
+def _is_blank(raster: Raster, sample: np.ndarray, bands: range) -> bool:
+    """One colour throughout a picture, or one value throughout a cube."""
+    first = sample[0] if raster.raw.is_picture else np.fmax.reduce(sample, axis=None)
+    if (np.abs(sample - first) > 0).any():
+        return False
+    lines, samples, _ = raster.shape
+    if lines * samples < _LEAST_PIXELS and np.any(first):
+        return False
+    unclipped = raster.changed(clip=None)
+    everywhere = (unclipped.read(rows, bands) for rows in strips(lines, samples * len(bands)))
+    return not any((np.abs(values - first) > 0).any() for values in everywhere)

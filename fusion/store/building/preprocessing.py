@@ -1,37 +1,38 @@
-"""Choose, from all the boards' files, the bands and the number type of each modality."""
+"""Choose, from all the samples' files, the bands and the number type of each modality."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from fusion.io.console import note
-from fusion.store.bands import match_bands
-from fusion.store.building.survey import CaptureFacts, Surveyed, open_capture
-from fusion.store.dataset import Camera, some
+from fusion.io.raw import as_ranges
+from fusion.store.brightness import Spread
+from fusion.store.building.captures import CaptureFacts, open_capture
+from fusion.store.building.survey import Surveyed
+from fusion.store.dataset import Camera, Capture
 from fusion.store.preparation import Bands, Preprocessing, SharedReferences
-from fusion.store.sampling import is_on_scale
-from registry import FusionError
 
 
-def choose_preprocessing(name: str, camera: Camera, boards: Sequence[Surveyed]) -> Preprocessing:
-    """All but the geometry, which is known only once the boards are aligned."""
-    facts = [found.captures[name] for found in boards]
-    capture = boards[0].board.captures[name]
-    bands = _common_bands(facts)
-    if lost := sorted(
-        {*(capture.reading.bands or range(bands.count))}
-        - {*bands.kept, *capture.reading.drop_bands}
-    ):
-        note(f"{name}: left out bands {some(lost)}, which are marked bad or hold no valid values.")
+def choose_preprocessing(name: str, camera: Camera, samples: Sequence[Surveyed]) -> Preprocessing:
+    """All but the geometry, which is known only once the samples are aligned.
 
-    references = None
-    is_one_pair = len({fact.references for fact in facts}) == 1
-    if is_one_pair and facts[0].references and (camera.shares_references or len(facts) > 1):
-        references = open_capture(capture, facts[0].band_axis).references
+    Args:
+        name: The modality.
+        camera: What the dataset says of it.
+        samples: Every sample, surveyed.
+    """
+    facts = [found.captures[name] for found in samples]
+    capture = samples[0].board.captures[name]
+    reading, bands = capture.reading, common_bands(facts)
+    if lost := {*(reading.bands or range(bands.count))} - {*bands.kept, *reading.drop_bands}:
+        note(
+            f"{name}: left out bands {as_ranges(lost)}, which are marked bad, hold no valid "
+            "values, or have a white reference within the noise."
+        )
 
     dtype, divisor = _number_type(facts)
-    levels = [fact.level for fact in facts if fact.level] or [0]
+    levels = [one.level for fact in facts for one in fact.brightness if one.level] or [0]
     axes = {fact.band_axis for fact in facts}
     portable = {
         "white": None,
@@ -39,16 +40,20 @@ def choose_preprocessing(name: str, camera: Camera, boards: Sequence[Surveyed]) 
         "bands": None,
         "drop_bands": (),
         "band_axis": axes.pop() if len(axes) == 1 else None,
-        "alpha": "band" if facts[0].alpha_is_band else capture.reading.alpha,
+        "alpha": "band" if facts[0].has_last_band and bands.count in (2, 4) else reading.alpha,
     }
+    shared, own = _references(capture, camera, facts)
     return Preprocessing.model_validate(
         {
-            "reading": capture.reading.model_dump() | portable,
+            "reading": reading.model_dump() | portable,
             "bands": bands,
-            "references": references and SharedReferences.of(references),
+            "references": shared,
+            "own_references": own,
             "is_picture": all(fact.is_picture for fact in facts),
             "from_integers": all(np.dtype(fact.dtype).kind in "iu" for fact in facts),
             "levels": (min(levels), max(levels)),
+            "spreads": spreads_of(facts, camera),
+            "replaces_stated_scale": any(fact.states_scale for fact in facts),
             "dtype": dtype,
             "divisor": divisor,
             "registered": camera.registered,
@@ -58,42 +63,18 @@ def choose_preprocessing(name: str, camera: Camera, boards: Sequence[Surveyed]) 
     )
 
 
-def disagreements(name: str, camera: Camera, boards: Sequence[Surveyed]) -> Iterator[str]:
-    """The files of a modality that repeat another, or cannot share a store with the rest."""
-    boards = [found for found in boards if name in found.captures]
-    if not boards:
-        return
-    facts = [found.captures[name] for found in boards]
-    bands = _common_bands(facts)
-    if not bands.kept:
-        yield f"No band of {name} is usable on every board."
-        return
-    usual = np.percentile([fact.level for fact in facts if fact.level] or [0], 50, method="lower")
+def spreads_of(facts: Sequence[CaptureFacts], camera: Camera) -> list[Spread]:
+    """How each of a modality's stacked files looks, over the samples' `facts`.
 
-    first_with: dict[str, Surveyed] = {}
-    for found, fact in zip(boards, facts, strict=True):
-        board, path = found.board.id, found.board.captures[name].path
-        first = first_with.setdefault(fact.fingerprint, found).board
-        if first.id != board and not camera.is_shared:
-            yield (
-                f"Boards {first.id} and {board} have the same {name} pixels "
-                f"({first.captures[name].path} and {path}). Remove one, or list it under `exclude`."
-            )
-        try:
-            match_bands(fact.bands, bands, str(path), fact.is_picture)
-        except FusionError as error:
-            yield f"Board {board}: {error}"
-        has_fixed_scale = fact.is_picture and fact.dtype.startswith("uint")
-        is_comparable = len(fact.bands.kept) > 1 and fact.level and not has_fixed_scale
-        if is_comparable and not is_on_scale(fact.level, usual, usual):
-            yield (
-                f"Board {board}: {path} has values around {fact.level:.3g}, but other boards' are "
-                f"around {usual:.3g}. Check its references and its `reflectance scale factor`."
-            )
+    A `camera` that gives templates may give blank ones: the design has nothing in that place.
+    """
+    spreads = map(Spread.of, zip(*(fact.brightness for fact in facts), strict=False))
+    is_template = camera.is_checked
+    return [one.model_copy(update={"has_blank": one.has_blank or is_template}) for one in spreads]
 
 
-def _common_bands(facts: Sequence[CaptureFacts]) -> Bands:
-    """The bands of the commonest camera mode that are usable on all of its boards."""
+def common_bands(facts: Sequence[CaptureFacts]) -> Bands:
+    """The bands of the commonest camera mode among the `facts` that are usable in all its files."""
     found = [fact.bands for fact in facts]
     counts = Counter(bands.count for bands in found)
     count = max(counts) if all(fact.is_picture for fact in facts) else counts.most_common(1)[0][0]
@@ -104,10 +85,20 @@ def _common_bands(facts: Sequence[CaptureFacts]) -> Bands:
     return usual.without({*usual.kept} - everywhere)
 
 
+def _references(
+    capture: Capture, camera: Camera, facts: Sequence[CaptureFacts]
+) -> tuple[SharedReferences | None, list[str]]:
+    """The references that serve all scans, and the kinds of which each scan has its own."""
+    kinds = [kind for kind in ("white", "dark") if all(kind in fact.references for fact in facts)]
+    is_for_all = (camera.shares_references or len(facts) > 1) and not capture.stacked
+    shared = [k for k in kinds if is_for_all and len({fact.references[k] for fact in facts}) == 1]
+    references = open_capture(capture, facts[0].band_axis).references if shared else None
+    own = [kind for kind in kinds if kind not in shared]
+    return references and SharedReferences.of(references), own
+
+
 def _number_type(facts: Sequence[CaptureFacts]) -> tuple[str, float]:
-    kinds = {(fact.dtype, fact.divisor) for fact in facts}
-    dtype, divisor = min(kinds)
-    is_calibrated = any(fact.references for fact in facts)
-    if len(kinds) == 1 and dtype in ("uint8", "int8", "uint16", "int16") and not is_calibrated:
+    (dtype, divisor), *others = {(fact.dtype, fact.divisor) for fact in facts}
+    if not others and dtype in ("uint8", "int8", "uint16", "int16") and divisor:
         return dtype, divisor
     return "float16" if all(fact.suits_float16 for fact in facts) else "float32", 1.0

@@ -25,7 +25,7 @@ from sklearn.metrics import jaccard_score
 import fusion
 from fusion.alignment.geometry import resizing
 from fusion.data.view import View
-from fusion.inference.board import open_board
+from fusion.inference.sample import open_sample
 from fusion.io.raster import open_raster
 from fusion.recipe.schema import PredictConfig
 from fusion.runs.restoring import restore_network
@@ -113,7 +113,7 @@ def unet_rate():
 
 def in_memory(predictor, files):
     """The inputs as the network takes them: read, aligned and at their scales."""
-    view = open_board(files, predictor.record).view
+    view = open_sample(files, predictor.record).view
     window = view.read(slice(0, view.shape[0]), slice(0, view.shape[1]))
     return View(StoredScene(view.shape, view.gains, window.values, ()), view.data)
 

@@ -35,12 +35,15 @@ def predict(
     expected: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Check the boxes against a list of parts.")
     ] = None,
+    check_values: Annotated[
+        bool, typer.Option(help="Refuse files that are blank, or on another scale than in training.")
+    ] = True,
     accelerator: Annotated[Literal["auto", "cpu", "cuda", "mps"], typer.Option()] = "auto",
     plugin: Plugins = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Label new boards and list their components. Exits with 1 if any board failed."""
+    """Label new samples and list their components. Exits with 1 if any sample failed."""
     files = _named(inputs)
     done = fusion.predict(
         run,
@@ -49,6 +52,7 @@ def predict(
         plugins=plugin or (),
         accelerator=accelerator,
         overwrite=overwrite,
+        check_values=check_values,
         probabilities=probabilities,
         photo_labels=photo_labels,
         envi=envi,
@@ -70,13 +74,11 @@ def predict(
         raise FusionError(f"{len(done.failed)} of {total} boards failed: {', '.join(done.failed)}.")
 
 
-def _named(arguments: list[str]) -> dict[str, str]:
-    files: dict[str, str] = {}
+def _named(arguments: list[str]) -> dict[str, list[str]]:
+    files: dict[str, list[str]] = {}
     for argument in arguments:
         name, _, path = argument.partition("=")
         if not path:
             raise FusionError(f"Write {argument!r} as NAME=FILE, such as hsi=board.hdr.")
-        if name in files:
-            raise FusionError(f"{name} is given twice. For many boards, give a folder or a glob.")
-        files[name] = path
+        files.setdefault(name, []).append(path)
     return files

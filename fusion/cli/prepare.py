@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from fusion.cli.options import Plugins
+
 
 def prepare(
     source: Annotated[
@@ -21,6 +23,7 @@ def prepare(
             "--skip-unaligned", help="Leave boards that fail to align out of cross-modal work."
         ),
     ] = False,
+    plugin: Plugins = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a file that holds other data.")
     ] = False,
@@ -28,7 +31,7 @@ def prepare(
     """Read, calibrate and align a dataset into one store. Run it again to resume or update."""
     from fusion.store.building.prepare import prepare as make_store
 
-    result = make_store(source, out, skip_unaligned=skip_unaligned, overwrite=overwrite)
+    result = make_store(source, out, skip_unaligned=skip_unaligned, overwrite=overwrite, plugins=plugin or ())
     parts = ", ".join(f"{len(boards)} {part}" for part, boards in result.split.items())
     state = "Wrote" if result.changed else "Already up to date:"
     holds = "one scene" if result.is_scene else f"{len(result.boards)} boards ({parts})"

@@ -119,13 +119,13 @@ class SceneSamples:
         """The scene's fingerprint, and after a space the packed mask of the samples' pixels."""
         pixels = self._pixels(samples)
         packed = base64.b64encode(zlib.compress(np.packbits(pixels).tobytes())).decode()
-        return {f"{self.store.board_fingerprint(self._name)} {packed}"}
+        return {f"{mark} {packed}" for mark in self.store.board_fingerprints(self._name)}
 
     def leaked(self, samples: Sequence[str], seen: Collection[str]) -> list[str]:
         test = self._pixels(samples)
         shared = np.zeros_like(test)
         for fingerprint, _, packed in (mark.partition(" ") for mark in seen):
-            if fingerprint != self.store.board_fingerprint(self._name):
+            if fingerprint not in self.store.board_fingerprints(self._name):
                 continue
             if not packed:  # It was a whole sample of another store.
                 shared |= test

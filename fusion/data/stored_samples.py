@@ -65,12 +65,13 @@ class StoredSamples:
     def fingerprints(self, samples: Sequence[str]) -> set[str]:
         store = self.store
         groups = {store.group(sample) for sample in samples}
-        return {store.board_fingerprint(b) for b in store.boards if store.group(b) in groups}
+        kin = (sample for sample in store.boards if store.group(sample) in groups)
+        return {mark for sample in kin for mark in store.board_fingerprints(sample)}
 
     def leaked(self, samples: Sequence[str], seen: Collection[str]) -> list[str]:
         # A run on one scene adds its pixels after a space.
         known = {mark.partition(" ")[0] for mark in seen}
-        return [sample for sample in samples if self.store.board_fingerprint(sample) in known]
+        return [sample for sample in samples if self.store.board_fingerprints(sample) & known]
 
 
 def _fold(

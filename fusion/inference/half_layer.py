@@ -13,12 +13,12 @@ from fusion.store.files import FileScene
 from fusion.store.layers import Layer
 from fusion.store.preparation import Preparation
 
-_INFINITY, _MINUS_INFINITY = 0x7C00, 0xFC00
+_LARGEST = float(np.finfo(np.float16).max)
 _LEAST_SAMPLES = 16
 
 
 class HalfLayer(Layer):
-    """Gives what `Layer` gives, and leaves to it any line that has a value that is not finite."""
+    """Gives what `Layer` gives, and leaves to it any line that has a value to be looked at."""
 
     def read(self, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
         kept, clip = self.raster.kept, self.raster.clip
@@ -26,6 +26,8 @@ class HalfLayer(Layer):
         if source.shape[1] < _LEAST_SAMPLES:
             return super().read(rows, columns)
 
+        limits = self.raster.bulk.limits if self.raster.bulk else (-np.inf, np.inf)
+        lowest, highest = np.clip(limits, -_LARGEST, _LARGEST).astype(np.float16).view(np.uint16)
         values, valid = np.empty(source.shape, np.float16), np.ones(source.shape[:2], bool)
         is_by_band = source.strides[1] < source.strides[2]
         by_band = np.empty(source.shape[:0:-1], np.float16)
@@ -34,7 +36,7 @@ class HalfLayer(Layer):
             cv2.add(line.T if is_by_band else line, 0.0, rounded, dtype=cv2.CV_16F)
             # NumPy is slow in float16, but the bits of positive values order as integers do.
             bits = rounded.view(np.int16)
-            if bits.max() >= _INFINITY or bits.view(np.uint16).max() >= _MINUS_INFINITY:
+            if bits.max() >= highest or bits.view(np.uint16).max() >= lowest:
                 row = rows.indices(self.shape[0])[0] + index
                 values[index], valid[index] = super().read(slice(row, row + 1), columns)
                 continue

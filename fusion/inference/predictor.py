@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fusion.inference.board import Board, open_board
+from fusion.inference.sample import Sample, open_sample
 from fusion.inference.engine import Engine
 from fusion.inference.streaming import Stream
 from fusion.runs.record import Record, Run, open_run
-from fusion.store.files import Inputs
+from fusion.store.new_files import Inputs
 from fusion.tasks.result import Options, Request, Result
 from fusion.tasks.segment.result import Segmentation
 from registry import FusionError, load_plugin
@@ -46,10 +46,10 @@ class Predictor:
 
     __call__ = predict
 
-    def open(self, inputs: Inputs) -> Board:
-        return open_board(inputs, self.record, self.engine.device)
+    def open(self, inputs: Inputs) -> Sample:
+        return open_sample(inputs, self.record, self.engine.device)
 
-    def answer(self, board: Board) -> Result:
+    def answer(self, board: Sample) -> Result:
         record = self.record
         request = Request(
             board, self.engine, record.recipe.predict, self.options, record.preparation
@@ -71,6 +71,7 @@ def load(
     *,
     plugins: Sequence[str | Path] = (),
     accelerator: str = "auto",
+    check_values: bool = True,
     **options: Any,
 ) -> Predictor:
     """Load a run folder or an exported .onnx file. `options` are the fields of `Options`."""
@@ -82,10 +83,16 @@ def load(
         if accelerator == "cuda":
             raise FusionError("An export runs on the CPU. For a GPU, give the run's folder.")
         exported = open_export(Path(run))
-        return Predictor(exported.record, exported, wanted, f"onnx {exported.precision}")
+        return Predictor(_checking(exported.record, check_values), exported, wanted, f"onnx {exported.precision}")
 
     from fusion.inference.restoring import restore  # An export does without PyTorch.
 
     run = open_run(run)
     labeller = restore(run, accelerator)
-    return Predictor(run.record, labeller.engine, wanted, str(labeller.hardware))
+    return Predictor(_checking(run.record, check_values), labeller.engine, wanted, str(labeller.hardware))
+
+
+def _checking(record: Record, check_values: bool) -> Record:
+    if check_values:
+        return record
+    return record.model_copy(update={"preparation": record.preparation.unchecked()})

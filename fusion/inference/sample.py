@@ -1,4 +1,4 @@
-"""One board's files or arrays, checked against a run and opened as its network sees them."""
+"""One sample's files or arrays, checked against a run and opened as its network sees them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,8 @@ from fusion.data.view import View
 from fusion.inference.half_layer import with_short_cuts
 from fusion.io.labels import read_board_mask
 from fusion.runs.record import Record
-from fusion.store.files import FileScene, Inputs, open_scene
+from fusion.store.files import FileScene, open_scene
+from fusion.store.new_files import Inputs
 from registry import FusionError, unknown
 
 MASK = "mask"
@@ -20,7 +21,9 @@ PICTURE_PIXELS = 3_000_000
 
 
 @dataclass(frozen=True)
-class Board:
+class Sample:
+    """An opened sample: its files as a `scene`, and the `view` of it that the network gets."""
+
     scene: FileScene
     view: View
     boxes: str | Path | np.ndarray | None = None
@@ -34,7 +37,8 @@ class Board:
         return display(raster, min(reduction, rows, columns))
 
 
-def open_board(inputs: Inputs, record: Record, device: str = "cpu") -> Board:
+def open_sample(inputs: Inputs, record: Record, device: str = "cpu") -> Sample:
+    """Open a sample's `inputs` for the run of this `record`. Pictures are warped on `device`."""
     check_names(list(inputs), record)
     data, inputs = record.recipe.data, dict(inputs)
     boxes = None if record.task.is_tiled else inputs.pop(BOXES, None)
@@ -42,7 +46,7 @@ def open_board(inputs: Inputs, record: Record, device: str = "cpu") -> Board:
     scene = open_scene(cameras, record.preparation, data.grid, device)
     scene = with_short_cuts(scene, record.preparation)
     mask = _mask_on(scene, inputs[MASK]) if data.belt == "masked" else None
-    return Board(scene, View(scene, data, mask), boxes)
+    return Sample(scene, View(scene, data, mask), boxes)
 
 
 def check_names(keys: list[str], record: Record) -> None:
@@ -82,7 +86,7 @@ def _is_mask(key: str, record: Record) -> bool:
 
 
 def _mask_on(scene: FileScene, given: str | Path | np.ndarray) -> np.ndarray:
-    """A mask drawn on the grid, or on any of the board's pictures."""
+    """A mask drawn on the grid, or on any of the sample's pictures."""
     is_array = isinstance(given, np.ndarray)
     mask = np.asarray(given) > 0 if is_array else read_board_mask(Path(str(given)))
     if mask.shape == scene.shape:

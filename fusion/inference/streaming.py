@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fusion.data.view import View
-from fusion.inference.board import check_names, open_board
+from fusion.inference.sample import check_names, open_sample
 from fusion.inference.engine import Engine, Features
 from fusion.runs.record import Record
 from fusion.store.preparation import Preparation
@@ -118,9 +118,11 @@ class Stream:
         view = self._view
         if view is None:
             record = self._record.model_copy(update={"preparation": _on_one_grid(self._record)})
-            view = open_board({**self._intake, **self._references}, record).view
+            sample = open_sample({**self._intake, **self._references}, record)
+            view = sample.view
             # The scene reads the intake in place. Opening it checks the scale, given any signal.
-            if all(intake.any() for intake in self._intake.values()):
+            rasters = sample.scene.rasters
+            if all(one.any() and rasters[name].reads(one) for name, one in self._intake.items()):
                 self._view = view
         self._gains = view.gains
         self._parts.append(self._engine.read(view, lines, slice(0, self._samples)))
@@ -156,7 +158,7 @@ def _layout(arrays: Mapping[str, np.ndarray]) -> dict[str, tuple]:
 def _on_one_grid(record: Record) -> Preparation:
     preparation = record.preparation
     treatments = {
-        name: own.model_copy(update={"registered": True, "ratio": (own.scale, own.scale)})
+        name: own.for_a_few_lines().model_copy(update={"registered": True, "ratio": (own.scale, own.scale)})
         for name, own in preparation.modalities.items()
     }
     return preparation.model_copy(update={"modalities": treatments})

@@ -8,8 +8,8 @@ import numpy as np
 from fusion.io.formats import read_raw
 from fusion.io.locations import Location
 from fusion.io.pictures import MAX_PIXELS
-from fusion.io.raw import RawCube, Reading
-from registry import FusionError
+from fusion.io.raw import Reading
+from registry import FusionError, RawCube
 
 Colour = tuple[int, int, int]
 

@@ -91,6 +91,10 @@ class OutputFolder:
         names = _matching(ledger, patterns)
         return [self.path / name for name in names if _checksum(self.path / name) in ledger[name]]
 
+    def awaits(self, name: str) -> bool:
+        """Whether we were about to put the file `name` in place, and it is not there."""
+        return name in self._ledger() and not (self.path / name).exists()
+
     def check(self, *patterns: str) -> None:
         """Refuse, before long work, a file of ours that matches and that the user has changed."""
         self._refuse(self._foreign(_matching(self._ledger(), patterns)))

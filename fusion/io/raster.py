@@ -93,6 +93,11 @@ class Raster:
         steps = (raw.transparent, raw.gain, raw.offset, raw.valid_range, self.no_data)
         return all(step is None for step in steps) and self.references is None
 
+    def reads(self, array: np.ndarray) -> bool:
+        """Whether its values come from `array` itself, and not from a copy."""
+        pixels = self.pixels()
+        return np.may_share_memory(self.raw.values if pixels is None else pixels, array)
+
     def pixels(self) -> np.ndarray | None:
         """The uint8 values of an 8-bit picture that `read` would only divide by 255."""
         return self._pixels

@@ -119,6 +119,12 @@ class Preprocessing(Record):
         known = Spread(low=low, usual=(low * high) ** 0.5, high=high, has_blank=self.is_checked)
         return self.spreads or (known,) * len(self.parts)
 
+    def for_a_few_lines(self) -> "Preprocessing":
+        """The same for the start of a scan, which may show nothing but a dark belt."""
+        lenient = {"profile": (), "has_blank": True} | ({"low": 0} if self.is_picture else {})
+        spreads = tuple(spread.model_copy(update=lenient) for spread in self.spread_by_file)
+        return self.model_copy(update={"spreads": spreads})
+
     @property
     def is_8_bit(self) -> bool:
         """Whether the values are 8-bit pictures, kept as they came."""
@@ -131,3 +137,13 @@ class Preparation(Record):
     modalities: dict[str, Preprocessing]
     pixel_size_mm: float | None = None
     """The side of a frame pixel."""
+
+    def unchecked(self) -> "Preparation":
+        """The same, but for taking new files whatever their values look like."""
+        modalities = {
+            name: own.model_copy(
+                update={"reading": own.reading.model_copy(update={"check_values": False})}
+            )
+            for name, own in self.modalities.items()
+        }
+        return self.model_copy(update={"modalities": modalities})

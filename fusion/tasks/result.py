@@ -10,7 +10,7 @@ import imagecodecs
 import numpy as np
 
 from fusion.data.view import View
-from fusion.io.outputs import require_folder, taken, write_text
+from fusion.io.outputs import OutputFolder, require_folder, taken, write_text
 from fusion.io.spreadsheets import csv_text
 from fusion.recipe.schema import PredictConfig
 from fusion.store.files import FileScene
@@ -99,13 +99,8 @@ class Result:
         earlier = self.found_in(folder)
         if earlier and not overwrite:
             raise taken(earlier[0])
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".partial-", dir=folder) as partial:
-            self.write(Path(partial))
-            for path in earlier:
-                path.unlink()
-            for path in Path(partial).iterdir():
-                path.replace(folder / path.name)
+        with OutputFolder(folder, overwrite).replacing(*self.files) as staged:
+            self.write(staged)
 
     @classmethod
     def found_in(cls, folder: Path) -> list[Path]:

@@ -150,6 +150,8 @@ def _board_record(found: Surveyed, placements: dict[str, Placement], classes: in
         group=found.board.group,
         shapes={name: facts.shape for name, facts in found.captures.items()},
         fingerprints={name: facts.fingerprint for name, facts in found.captures.items()},
+        pixels={name: facts.pixels for name, facts in found.captures.items()},
+        georeferences={n: f.georeference for n, f in found.captures.items() if f.georeference},
         placements=placements,
         class_pixels=class_pixels,
         masks=tuple(found.masks),

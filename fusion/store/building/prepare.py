@@ -2,9 +2,10 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from fusion.io.console import note
 from fusion.io.outputs import claimed
@@ -15,15 +16,29 @@ from fusion.store.building.plan import Plan, make_plan
 from fusion.store.building.registration import Placer
 from fusion.store.building.writer import check_room, write_store
 from fusion.store.container import Container
-from fusion.store.dataset import some
+from fusion.store.dataset import Dataset, some
 from fusion.store.manifest import Manifest
+from fusion.store.sources.in_memory import dataset_in_memory
 from fusion.store.sources.layouts import read_dataset
 from fusion.store.statistics import absent_classes
-from registry import FusionError
+from registry import FusionError, load_plugin
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """What `prepare` made.
+
+    Args:
+        path: The store.
+        fingerprint: Changes with the pixels, options, labels, groups and splits.
+        boards: The ids of its samples.
+        unaligned: Those that could not be aligned.
+        split: The ids in each part of the default split.
+        alignment_page: The page of overlays, if anything was aligned.
+        changed: False if the store was up to date already.
+        is_scene: Whether it holds one large scene.
+    """
+
     path: Path
     fingerprint: str
     boards: tuple[str, ...]
@@ -31,22 +46,40 @@ class Prepared:
     split: dict[str, tuple[str, ...]]
     alignment_page: Path | None
     changed: bool
-    """False if the store was up to date already."""
     is_scene: bool
 
 
 def prepare(
-    source: str | Path, out: str | Path, *, skip_unaligned: bool = False, overwrite: bool = False
+    source: str | Path | Mapping[str, Any],
+    out: str | Path,
+    *,
+    skip_unaligned: bool = False,
+    overwrite: bool = False,
+    plugins: Sequence[str | Path] = (),
 ) -> Prepared:
-    """Make the store `out` from a dataset.yaml, its folder, or PCB-Vision's folder or zip.
+    """Check, calibrate and align a dataset, and write it as one store.
 
     Calling again goes on after a kill, or brings the store up to date with new labels, splits,
-    options or boards, redoing only what they change. `overwrite` is needed to replace a file that
-    is no store, or a store with boards that the dataset lacks. With `skip_unaligned`, boards that
-    cannot be aligned are kept for single-modality work instead of being an error.
+    options or samples, redoing only what they change.
+
+    Args:
+        source: A dataset.yaml or its folder, or a dataset in a known layout. It may also be a
+            dictionary of dataset.yaml's keys, with arrays by id in the place of any pattern.
+        out: The store's file, whose name ends in .h5.
+        skip_unaligned: Keep samples that cannot be aligned for work on one modality, instead of
+            stopping at them.
+        overwrite: Replace a file that is no store, or a store with samples that the dataset lacks.
+        plugins: Python files of plug-ins, such as a reader of your own format.
     """
     out = Path(out)
-    dataset = read_dataset(Path(source))
+    load_plugin(*plugins)
+    if isinstance(source, Mapping):
+        with dataset_in_memory(source, out.parent) as dataset:
+            return _prepare(dataset, out, skip_unaligned, overwrite)
+    return _prepare(read_dataset(Path(source)), out, skip_unaligned, overwrite)
+
+
+def _prepare(dataset: Dataset, out: Path, skip_unaligned: bool, overwrite: bool) -> Prepared:
     if out.is_dir() or out.suffix.lower() not in (".h5", ".hdf5"):
         raise FusionError(f"A store is one file whose name ends in .h5, which {out} is not.")
     out = out.resolve() if out.is_symlink() else out

@@ -17,6 +17,7 @@ from fusion.io.parallel import in_parallel
 from fusion.io.raster import Raster
 from fusion.io.raw import BandAxis
 from fusion.io.stacks import open_stack
+from fusion.store.building.captures import CaptureFacts, look_at, stamps_of
 from fusion.store.building.journal import Journal, digest, digest_array
 from fusion.store.dataset import Board, Capture, Dataset
 from fusion.store.preparation import Bands, Record
@@ -24,26 +25,6 @@ from fusion.store.sampling import level_of, sample_pixels, suits_float16
 from registry import UNLABELLED, FusionError
 
 Facts = TypeVar("Facts", bound=Record)
-
-
-class CaptureFacts(Record):
-    fingerprint: str
-    """Of the values in the file."""
-    meaning: str
-    """Of the values, and of all that turns them into real ones."""
-    shape: tuple[int, int]
-    bands: Bands
-    band_axis: BandAxis | None
-    dtype: str
-    divisor: float
-    references: str | None
-    """Tells one pair of reference files from another."""
-    is_picture: bool
-    is_8_bit: bool
-    level: float
-    suits_float16: bool
-    file_bands: tuple[int, ...] = ()
-    alpha_is_band: bool = False
 
 
 class MaskFacts(Record):
@@ -74,10 +55,6 @@ def survey(dataset: Dataset, journal: Journal) -> list[Surveyed]:
     return in_parallel(partial(_survey_board, dataset, journal), dataset.boards, "Checking files")
 
 
-def open_capture(capture: Capture, band_axis: BandAxis | None) -> Raster:
-    return open_stack(capture.paths, capture.reading.model_copy(update={"band_axis": band_axis}))
-
-
 def _survey_board(dataset: Dataset, journal: Journal, board: Board) -> Surveyed:
     found = Surveyed(board)
     coding = (list(dataset.coding.values.items()), list(dataset.coding.colours.items()))
@@ -90,7 +67,7 @@ def _survey_board(dataset: Dataset, journal: Journal, board: Board) -> Surveyed:
             found.problems.append(f"Board {board.id}: {error}{advice * is_absent}")
 
     def mask(path: Location, read: Callable[[Location], np.ndarray], *options: object) -> Record:
-        key = digest("mask", _stamps(path), options)
+        key = digest("mask", stamps_of(path), options)
         return journal.once(key, MaskFacts, lambda: _mask_facts(read(path), len(dataset.classes)))
 
     labels = partial(read_labels, coding=dataset.coding)
@@ -101,74 +78,16 @@ def _survey_board(dataset: Dataset, journal: Journal, board: Board) -> Surveyed:
         attempt(found.masks, grid, partial(mask, path, read_board_mask, len(dataset.classes)))
     for name, capture in board.captures.items():
         drawn = next((f.shape for (_, grid), f in found.labels.items() if grid == name), None)
-        attempt(found.captures, name, partial(_look_at, capture, drawn, journal))
+        attempt(found.captures, name, partial(look_at, capture, drawn, journal))
     if (drawing := board.boxes) and (facts := found.captures.get(drawing.grid)):
         attempt(found.boxes, drawing.grid, lambda: drawing.read().on(facts.shape))
     found.problems.extend(_misfits(found))
     return found
 
 
-def _stamps(*paths: Location | None) -> list[str]:
-    return [stamp_of(file) for path in paths if path for file in files_of(path)]
-
-
 def _mask_facts(labels: np.ndarray, classes: int) -> MaskFacts:
     counts = [int(np.count_nonzero(labels == label)) for label in range(min(classes, UNLABELLED))]
     return MaskFacts(fingerprint=digest_array(labels), shape=labels.shape, counts=tuple(counts))
-
-
-def _look_at(capture: Capture, drawn: tuple[int, int] | None, journal: Journal) -> CaptureFacts:
-    references = []
-    for path in capture.paths:
-        white, dark = reference_files(path, capture.reading)
-        references += _stamps(white, dark, dark_of(white) if white else None)
-    key = digest("capture", _stamps(*capture.paths), references, capture.reading)
-    return journal.once(key, CaptureFacts, lambda: _capture_facts(capture, drawn, references))
-
-
-def _capture_facts(
-    capture: Capture, drawn: tuple[int, int] | None, references: list[str]
-) -> CaptureFacts:
-    raster, axis = _opened(capture, drawn)
-    raw = raster.raw
-    pixels = sample_pixels(raster)
-    dead = {raster.kept[band] for band in np.flatnonzero(np.isnan(pixels).mean(axis=0) > 0.5)}
-    if len(dead) == len(raster.kept):
-        raise FusionError(f"{raw.name} has no band that is valid in most of its pixels.")
-
-    fingerprint = digest_array(raw.values)
-    arrays = [raw.transparent, *((r.dark, r.span) if (r := raster.references) else ())]
-    return CaptureFacts(
-        fingerprint=fingerprint,
-        meaning=digest(
-            fingerprint,
-            [digest_array(array) for array in arrays if array is not None],
-            (raster.divisor, raster.no_data, raster.clip, Bands.of(raster)),
-        ),
-        shape=raster.shape[:2],
-        bands=Bands.of(raster).without(dead),
-        band_axis=axis,
-        dtype=raw.values.dtype.name,
-        divisor=raster.divisor,
-        references=digest(references) if references else None,
-        is_picture=raw.is_picture,
-        is_8_bit=raster.pixels() is not None,
-        level=level_of(pixels),
-        file_bands=raw.parts,
-        alpha_is_band=raw.is_picture and not raw.parts and raw.values.shape[2] in (2, 4),
-        suits_float16=suits_float16(pixels.clip(*raster.clip) if raster.clip else pixels),
-    )
-
-
-def _opened(capture: Capture, drawn: tuple[int, int] | None) -> tuple[Raster, BandAxis | None]:
-    """Where a bare array does not tell its band axis, the size of its labels may."""
-    try:
-        return open_stack(capture.paths, capture.reading), capture.reading.band_axis
-    except UnknownBandAxis as error:
-        fitting = [axis for axis, grid in error.grids.items() if grid == drawn]
-        if len(fitting) != 1:
-            raise
-        return open_capture(capture, fitting[0]), fitting[0]
 
 
 def _misfits(found: Surveyed) -> Iterator[str]:

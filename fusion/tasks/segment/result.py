@@ -10,6 +10,7 @@ import numpy as np
 
 from fusion.alignment.labels import warp_labels
 from fusion.io.envi import write_envi
+from fusion.io.georeferencing import write_geotiff
 from fusion.io.labels import background_of
 from fusion.io.parallel import in_parallel
 from fusion.io.raster import strips as cut
@@ -30,6 +31,7 @@ class Segmentation(Result):
     files = (
         *("labels.png", "overlay.png", "components.csv"),
         *("probabilities.npy", "labels_on_*.png", "classification.hdr", "classification.img"),
+        *("labels.tif", "probabilities.tif"),
     )
     options = ("flip", "probabilities", "photo_labels", "envi", "pixel_size_mm")
 
@@ -112,16 +114,24 @@ class Segmentation(Result):
                 if raster.raw.is_picture:
                     write_png(folder / f"labels_on_{name}.png", self.labels_on(name))
         if self._options.envi:
-            legend = self._drawing.legend()
-            colours = "".join(legend.get(name, "#000000")[1:] for name in self.classes)
             header = {
                 "file type": "ENVI Classification",
                 "classes": len(self.classes),
                 "class names": self.classes,
-                "class lookup": list(bytes.fromhex(colours)),
+                "class lookup": [level for colour in self._colours() for level in colour],
                 "data ignore value": UNLABELLED,
             }
             write_envi(folder / "classification.img", self.labels, None, "bsq", header)
+        if place := self._sample.scene.georeference:
+            colours = dict(enumerate(self._colours()))
+            write_geotiff(folder / "labels.tif", self.labels, place, UNLABELLED, self.classes, colours)
+            if self.probabilities is not None:
+                shares = np.where(self.labels[..., None] == UNLABELLED, np.nan, self.probabilities)
+                write_geotiff(folder / "probabilities.tif", shares, place, np.nan, self.classes)
+
+    def _colours(self) -> list[tuple[int, ...]]:
+        legend = self._drawing.legend()
+        return [tuple(bytes.fromhex(legend.get(name, "#000000")[1:])) for name in self.classes]
 
 
 def _pixel_area(request: Request, grid: str | None) -> float | None:

@@ -11,6 +11,7 @@ from .catalogue import register_loss as register_loss
 from .catalogue import register_metric as register_metric
 from .catalogue import register_model as register_model
 from .catalogue import register_optimiser as register_optimiser
+from .catalogue import register_reader as register_reader
 from .catalogue import register_schedule as register_schedule
 from .catalogue import register_task as register_task
 from .contract import UNLABELLED as UNLABELLED
@@ -22,6 +23,9 @@ from .feature import Feature as Feature
 from .feature import Windows as Windows
 from .level_fusion import LevelFusion as LevelFusion
 from .loading import load_plugin as load_plugin
+from .reader import Georeference as Georeference
+from .reader import RawCube as RawCube
+from .reader import Reader as Reader
 from .signals import add_loss as add_loss
 from .signals import collect_losses as collect_losses
 from .signals import collect_maps as collect_maps

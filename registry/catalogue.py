@@ -132,6 +132,7 @@ OPTIMISERS = Catalogue("optimiser", "registry.optimisers", ("torch.optim", "Opti
 SCHEDULES = Catalogue("schedule", "registry.schedules", ("torch.optim.lr_scheduler", "LRScheduler"))
 CALLBACKS = Catalogue("callback", None, ("lightning.pytorch.callbacks", "Callback"))
 LOGGERS = Catalogue("logger", None, ("lightning.pytorch.loggers", "Logger"))
+READERS = Catalogue("reader", "fusion.io.readers")
 CATALOGUES = {
     catalogue.kind: catalogue
     for catalogue in (
@@ -143,6 +144,7 @@ CATALOGUES = {
         AUGMENTATIONS,
         METRICS,
         FEATURES,
+        READERS,
         TASKS,
         OPTIMISERS,
         SCHEDULES,
@@ -160,6 +162,7 @@ register_augmentation = AUGMENTATIONS.register
 register_metric = METRICS.register
 register_task = TASKS.register
 register_feature = FEATURES.register
+register_reader = READERS.register
 register_optimiser = OPTIMISERS.register
 register_schedule = SCHEDULES.register
 register_callback = CALLBACKS.register

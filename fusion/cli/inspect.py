@@ -18,7 +18,9 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Say what a file or folder holds."""
-    description = fusion.inspect(path, plot=plot, band_axis=band_axis, variable=variable, plugins=plugin or ())
+    description = fusion.inspect(
+        path, plot=plot, band_axis=band_axis, variable=variable, plugins=plugin or ()
+    )
     if as_json:
         print_json(description)
     else:

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -36,7 +36,8 @@ def predict(
         Path | None, typer.Option(metavar="CSV", help="Check the boxes against a list of parts.")
     ] = None,
     check_values: Annotated[
-        bool, typer.Option(help="Refuse files that are blank, or on another scale than in training.")
+        bool,
+        typer.Option(help="Refuse files that are blank, or on another scale than in training."),
     ] = True,
     accelerator: Annotated[Literal["auto", "cpu", "cuda", "mps"], typer.Option()] = "auto",
     plugin: Plugins = None,
@@ -65,13 +66,24 @@ def predict(
         print_json(done)
     else:
         for name, receipt in done.boards.items():
-            counts = [f"{row['count']} {row['class']}" for row in receipt.summary if row["count"]]
-            typer.echo(f"{name}: {', '.join(counts) or 'nothing found'}")
+            typer.echo(f"{name}: {_in_brief(receipt.summary)}")
         if done.boards:
             typer.echo(f"See {out}")
     if done.failed:
         total = len(done.failed) + len(done.boards)
         raise FusionError(f"{len(done.failed)} of {total} boards failed: {', '.join(done.failed)}.")
+
+
+def _in_brief(rows: list[dict[str, Any]]) -> str:
+    if all({"count", "class"} <= row.keys() for row in rows):
+        counts = [f"{row['count']} {row['class']}" for row in rows if row["count"]]
+        return ", ".join(counts) or "nothing found"
+    return "; ".join(", ".join(map(_named_value, row.items())) for row in rows)
+
+
+def _named_value(item: tuple[str, Any]) -> str:
+    key, value = item
+    return f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}"
 
 
 def _named(arguments: list[str]) -> dict[str, list[str]]:

@@ -31,7 +31,9 @@ def prepare(
     """Read, calibrate and align a dataset into one store. Run it again to resume or update."""
     from fusion.store.building.prepare import prepare as make_store
 
-    result = make_store(source, out, skip_unaligned=skip_unaligned, overwrite=overwrite, plugins=plugin or ())
+    result = make_store(
+        source, out, skip_unaligned=skip_unaligned, overwrite=overwrite, plugins=plugin or ()
+    )
     parts = ", ".join(f"{len(boards)} {part}" for part, boards in result.split.items())
     state = "Wrote" if result.changed else "Already up to date:"
     holds = "one scene" if result.is_scene else f"{len(result.boards)} boards ({parts})"

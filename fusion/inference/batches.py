@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from fusion.io.envi import header_beside, is_header
@@ -210,6 +211,10 @@ def _numbers(_: str, names: list[str]) -> list[str]:
 def _without_shared_words(_: str, names: list[str]) -> list[str]:
     """S1_before_a and S1_before_b become a and b."""
     words = [re.split(r"[-_ .]", name) for name in names]
-    start = len(os.path.commonprefix(words))
-    end = len(os.path.commonprefix([own[::-1] for own in words]))
+    start, end = _alike(words), _alike([own[::-1] for own in words])
     return names if len(names) == 1 else [" ".join(own[start : len(own) - end]) for own in words]
+
+
+def _alike(lists: list[list[str]]) -> int:
+    """How many words all the lists begin with."""
+    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*lists, strict=False))))

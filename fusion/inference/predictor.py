@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fusion.inference.sample import Sample, open_sample
 from fusion.inference.engine import Engine
+from fusion.inference.sample import Sample, open_sample
 from fusion.inference.streaming import Stream
 from fusion.runs.record import Record, Run, open_run
 from fusion.store.new_files import Inputs
@@ -83,13 +83,17 @@ def load(
         if accelerator == "cuda":
             raise FusionError("An export runs on the CPU. For a GPU, give the run's folder.")
         exported = open_export(Path(run))
-        return Predictor(_checking(exported.record, check_values), exported, wanted, f"onnx {exported.precision}")
+        return Predictor(
+            _checking(exported.record, check_values), exported, wanted, f"onnx {exported.precision}"
+        )
 
     from fusion.inference.restoring import restore  # An export does without PyTorch.
 
     run = open_run(run)
     labeller = restore(run, accelerator)
-    return Predictor(_checking(run.record, check_values), labeller.engine, wanted, str(labeller.hardware))
+    return Predictor(
+        _checking(run.record, check_values), labeller.engine, wanted, str(labeller.hardware)
+    )
 
 
 def _checking(record: Record, check_values: bool) -> Record:

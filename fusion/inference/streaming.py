@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from fusion.data.view import View
-from fusion.inference.sample import check_names, open_sample
 from fusion.inference.engine import Engine, Features
+from fusion.inference.sample import check_names, open_sample
 from fusion.runs.record import Record
 from fusion.store.preparation import Preparation
 from fusion.tasks.decisions import most_likely
@@ -158,7 +158,9 @@ def _layout(arrays: Mapping[str, np.ndarray]) -> dict[str, tuple]:
 def _on_one_grid(record: Record) -> Preparation:
     preparation = record.preparation
     treatments = {
-        name: own.for_a_few_lines().model_copy(update={"registered": True, "ratio": (own.scale, own.scale)})
+        name: own.for_a_few_lines().model_copy(
+            update={"registered": True, "ratio": (own.scale, own.scale)}
+        )
         for name, own in preparation.modalities.items()
     }
     return preparation.model_copy(update={"modalities": treatments})

@@ -1,6 +1,5 @@
 """ENVI cubes: a text header beside a file of bare values."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fusion.io.envi_header import AXES, DATA_TYPES, Header, read_header
-from fusion.io.locations import Location, entries, folder_of, in_units, mapped, size_of
+from fusion.io.locations import Location, entries, folder_of
 from fusion.io.outputs import atomic, write_text
 from registry import FusionError, RawCube
 

@@ -147,7 +147,9 @@ class _Fields:
         return int(number)
 
     def numbers(self, key: str) -> np.ndarray:
-        return np.array([self._float(word, key) for word in self.text(key).replace(",", " ").split()])
+        return np.array(
+            [self._float(word, key) for word in self.text(key).replace(",", " ").split()]
+        )
 
     def per_band(self, key: str, bands: int) -> np.ndarray | None:
         numbers = self.numbers(key)

@@ -37,7 +37,9 @@ def added_readers() -> list[Plugin]:
 
 def array_suffixes() -> set[str]:
     """The suffixes of every known format but ENVI and the ordinary pictures."""
-    return {suffix for kind in _readers() if kind not in (Envi, Picture) for suffix in kind.suffixes}
+    return {
+        suffix for kind in _readers() if kind not in (Envi, Picture) for suffix in kind.suffixes
+    }
 
 
 def _readers() -> list[Any]:
@@ -49,6 +51,15 @@ def files_of(path: Location) -> tuple[Location, ...]:
     reader = _reader_for(path, Reading())
     with reading_errors(reader.path):
         return reader.files()
+
+
+def options_of(path: Location) -> tuple[str, ...]:
+    """Which of `variable` and `band_axis` can apply to the file at `path`."""
+    kind = type(_reader_for(path, Reading()))
+    if kind in (Envi, Picture, Gdal):
+        return ()
+    is_one_array = kind is Tiff or path.suffix.lower() == ".npy"
+    return ("band_axis",) if is_one_array else ("band_axis", "variable")
 
 
 def read_raw(path: Location, reading: Reading, bands: int | None = None) -> RawCube:

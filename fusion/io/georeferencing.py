@@ -74,7 +74,7 @@ def pixels_apart(
 
 
 def check_same_ground(first: RawCube, second: RawCube, advice: str) -> None:
-    """Refuse `first` and `second` if both say where they lie, and differ. `advice` ends the error."""
+    """Refuse `first` and `second`, with this `advice`, if they say that they lie apart."""
     if first.georeference and second.georeference:
         shapes = first.values.shape, second.values.shape
         apart = pixels_apart(first.georeference, shapes[0], second.georeference, shapes[1])

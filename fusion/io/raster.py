@@ -133,7 +133,9 @@ class Raster:
         if self.clip:
             values.clip(*self.clip, out=values)
 
-    def _invalidate(self, source: np.ndarray, values: np.ndarray, hidden: np.ndarray | None) -> None:
+    def _invalidate(
+        self, source: np.ndarray, values: np.ndarray, hidden: np.ndarray | None
+    ) -> None:
         if self.no_data is not None and not np.isnan(self.no_data):
             # float32 cannot tell a large integer from its neighbours.
             is_wide = source.dtype.kind != "f" and source.itemsize > 2

@@ -1,12 +1,10 @@
 """The user's options for reading one modality's files."""
 
-from dataclasses import dataclass
 from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator
 
 from registry.reader import BandAxis

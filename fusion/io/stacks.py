@@ -54,7 +54,8 @@ def stacked(parts: Sequence[Raster], reading: Reading) -> Raster:
     starts = [0, *accumulate(counts)]
     meanings = {(p.raw.values.dtype, p.divisor, repr(p.no_data)) for p in parts}
     is_alike = len(meanings) == 1 and not any(
-        part.references or part.raw.gain or part.raw.offset or part.raw.valid_range for part in parts
+        part.references or part.raw.gain or part.raw.offset or part.raw.valid_range
+        for part in parts
     )
     name = " + ".join(raw.name for raw in raws)
 

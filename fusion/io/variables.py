@@ -56,7 +56,9 @@ class Variable:
     def band_axis(self) -> BandAxis | None:
         """Where its dimensions' names put the bands."""
         named = zip(BAND_AXES, self.dimensions[-3:], strict=False)
-        return next((axis for axis, name in named if _BAND_DIMENSIONS.fullmatch(name.lower())), None)
+        return next(
+            (axis for axis, name in named if _BAND_DIMENSIONS.fullmatch(name.lower())), None
+        )
 
     @property
     def sides(self) -> tuple[int, ...]:

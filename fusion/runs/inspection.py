@@ -1,5 +1,6 @@
 """`fusion inspect`: say what a path holds. Nothing here imports torch."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -10,8 +11,9 @@ from fusion.io.raw import Reading
 from fusion.recipe.schema import Recipe
 from fusion.runs.record import RECORD, Run, open_run
 from fusion.store.descriptions import DatasetDescription, RasterDescription
-from fusion.store.inspection import describe
+from fusion.store.inspection import describe, refuse_options
 from fusion.tasks.catalogue import BUILT_IN
+from registry import load_plugin
 
 
 class RunDescription(BaseModel):
@@ -53,13 +55,25 @@ def inspect(
     plot: str | Path | None = None,
     band_axis: str | None = None,
     variable: str | None = None,
+    plugins: Sequence[str | Path] = (),
 ) -> RasterDescription | DatasetDescription | RunDescription:
-    """Describe a cube, image, dataset, store or run. `plot` gets the classes' mean spectra."""
+    """Describe a cube, image, dataset, store or run.
+
+    Args:
+        path: The file or folder.
+        plot: A picture file for the mean spectrum: of each class, for a dataset or store.
+        band_axis: Where a bare array's bands are: `first`, `middle` or `last`.
+        variable: The array to read in a MATLAB, HDF5 or netCDF file.
+        plugins: Python files of plug-ins, such as a reader of your own format.
+    """
+    load_plugin(*plugins)
+    options = {"plot": plot, "band_axis": band_axis, "variable": variable}
+    given = {key: value for key, value in options.items() if value is not None}
     if (Path(path) / RECORD).is_file():
+        refuse_options(given, f"{path} is a run")
         return _describe_run(open_run(path))
-    given = {"band_axis": band_axis, "variable": variable}
-    reading = validated(Reading, {k: v for k, v in given.items() if v is not None}, "The options")
-    return describe(path, plot, reading)
+    given.pop("plot", None)
+    return describe(path, plot, validated(Reading, given, "The options"))
 
 
 def _describe_run(run: Run) -> RunDescription:

@@ -1,10 +1,12 @@
 """What `fusion inspect` says of a cube, image, dataset or store, as data and as text."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
 from fusion.store.dataset import some
 from fusion.store.preparation import Record
+from registry import Georeference
 
 
 class RasterDescription(Record):
@@ -24,6 +26,7 @@ class RasterDescription(Record):
     max: float | None
     mean: float | None
     invalid_share: float
+    georeference: Georeference | None = None
 
     def text(self) -> str:
         treated = "" if self.divided_by == 1 else f", divided by {self.divided_by:g}"
@@ -40,6 +43,8 @@ class RasterDescription(Record):
             ("invalid", f"{self.invalid_share:.2%} of values"),
             ("unused bands", some(self.unused_bands) or "none"),
         ]
+        if self.georeference:
+            rows.append(("on the map", _place(self.georeference)))
         return "\n".join([f"{self.path}: {self.kind}", *(f"  {k:<14}{v}" for k, v in rows)])
 
 
@@ -131,6 +136,14 @@ class DatasetDescription(Record):
 
 def _span(wavelengths: tuple[float, ...] | None) -> str:
     return f"{min(wavelengths):g} to {max(wavelengths):g} nm" if wavelengths else "none"
+
+
+def _place(georeference: Georeference) -> str:
+    across, _, x, down, _, y = georeference.transform
+    system = (
+        (georeference.crs or "no stated system").partition(",")[0].rpartition("[")[2].strip('"')
+    )
+    return f"corner ({x:.10g}, {y:.10g}), pixels of {math.hypot(across, down):.6g}, in {system}"
 
 
 def _percent(share: float | None) -> str:

@@ -1,7 +1,7 @@
 """A scene straight from new files, treated as a store's own files were."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
@@ -11,14 +11,12 @@ from fusion.alignment.geometry import edge_to_edge
 from fusion.alignment.transform import Transform
 from fusion.io.console import note
 from fusion.io.georeferencing import check_same_ground, regridded
-from fusion.io.locations import Location
 from fusion.io.parallel import in_parallel
-from fusion.io.raster import Raster, open_raster
-from fusion.store.bands import with_bands
-from fusion.store.layers import MENDABLE, Layer
+from fusion.io.raster import Raster
+from fusion.store.layers import Layer
 from fusion.store.new_files import REFERENCES, Inputs, conformed, open_modality
 from fusion.store.pairing import lie_together, read_alignment, resolution_ratio, search
-from fusion.store.preparation import Preparation, Preprocessing
+from fusion.store.preparation import Preparation
 from fusion.store.scene import Window
 from registry import FusionError, Georeference, unknown
 

@@ -1,6 +1,6 @@
 """Describe a cube, image, dataset or store."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from fusion.alignment.geometry import edge_to_edge
 from fusion.alignment.labels import warp_labels
 from fusion.alignment.transform import Transform
+from fusion.io.formats import options_of
 from fusion.io.labels import read_labels
 from fusion.io.parallel import in_parallel
 from fusion.io.raster import Raster, Reading, open_raster, strips
@@ -32,26 +33,48 @@ from fusion.store.spectra_plot import check_plot_path, plot_spectra
 from fusion.store.statistics import absent_classes, class_pixels, mean_spectra
 from registry import UNLABELLED, FusionError
 
+_USES = {
+    "plot": "It draws the spectra of a cube, dataset or store.",
+    "band_axis": "It is for one .npy, .mat, HDF5 or TIFF file. dataset.yaml has `band_axis:`.",
+    "variable": "It is for one .mat, .npz, HDF5 or netCDF file. dataset.yaml has `variable:`.",
+}
+
 
 def describe(
     path: str | Path, plot: str | Path | None = None, reading: Reading | None = None
 ) -> RasterDescription | DatasetDescription:
-    """With `plot`, also draw the mean spectrum: of each class, for a dataset or store."""
+    """Say what a file or folder holds.
+
+    Args:
+        path: A cube, image, dataset or store.
+        plot: A picture file for the mean spectrum: of each class, for a dataset or store.
+        reading: Options for a cube or image.
+    """
+    given = reading.model_fields_set if reading else set()
     path, plot = Path(path), None if plot is None else Path(plot)
     if plot:
         check_plot_path(plot)
 
     source: Store | Plan
     if path.suffix.lower() in (".h5", ".hdf5") and is_store(path):
+        refuse_options(given, f"{path} is a store")
         source = Store(path)
     elif dataset := find_dataset(path):
+        refuse_options(given, f"{path} is a dataset")
         source = make_plan(dataset, Journal())
     else:
+        refuse_options(given - {*options_of(path)}, f"{path} says where its values are")
         return _describe_raster(open_raster(path, reading), plot)
 
     manifest = source.manifest if isinstance(source, Store) else make_manifest(source, [])
     spectra = _plot_classes(source, manifest, plot) if plot else {}
     return _describe_boards(path, manifest, isinstance(source, Store), spectra)
+
+
+def refuse_options(options: Iterable[str], cause: str) -> None:
+    """Refuse `options` of `inspect` that cannot apply, for the given `cause`."""
+    for option in sorted(options):
+        raise FusionError(f"{cause}, so --{option.replace('_', '-')} cannot apply. {_USES[option]}")
 
 
 def _describe_raster(raster: Raster, plot: Path | None) -> RasterDescription:
@@ -84,6 +107,7 @@ def _describe_raster(raster: Raster, plot: Path | None) -> RasterDescription:
         unused_bands=tuple(sorted({*range(raw.values.shape[2])} - {*raster.kept})),
         dtype=raw.values.dtype.name,
         calibrated=raster.references is not None,
+        georeference=raw.georeference,
         divided_by=1 if raster.references else raster.divisor,
         min=np.nanmin(lows) if count.any() else None,
         max=np.nanmax(highs) if count.any() else None,

@@ -1,10 +1,12 @@
 """What a store says about itself, and where its arrays are. docs/store.md gives the format."""
 
 import numpy as np
+from pydantic import Field
 
 from fusion.alignment.result import Alignment
 from fusion.alignment.saved import SavedDistortion
 from fusion.store.preparation import Matrix, Preparation, Record
+from registry import Georeference
 
 FORMAT = "pcb-fusion store"
 VERSION = 1
@@ -41,6 +43,9 @@ class BoardRecord(Record):
     group: str
     shapes: dict[str, tuple[int, int]]
     fingerprints: dict[str, str]
+    pixels: dict[str, str] = Field(default_factory=dict)
+    """As `fingerprints`, but the same in any interleave and byte order."""
+    georeferences: dict[str, Georeference] = Field(default_factory=dict)
     placements: dict[str, Placement]
     """For every modality but the frame."""
     class_pixels: dict[str, dict[str, tuple[int, ...]]]

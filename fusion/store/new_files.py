@@ -30,7 +30,9 @@ def open_modality(name: str, inputs: Inputs, treatment: Preprocessing) -> Raster
         inputs: Its files, and perhaps its references as `NAME.white` and `NAME.dark`.
         treatment: What was done to the training files.
     """
-    own = {key: Path(str(inputs[f"{name}.{key}"])) for key in REFERENCES if f"{name}.{key}" in inputs}
+    own = {
+        key: Path(str(inputs[f"{name}.{key}"])) for key in REFERENCES if f"{name}.{key}" in inputs
+    }
     reading = treatment.reading.model_copy(update=own | ({"calibrate": True} if own else {}))
     given = inputs[name]
     sources = [given] if isinstance(given, Source) else list(given)
@@ -61,7 +63,9 @@ def open_modality(name: str, inputs: Inputs, treatment: Preprocessing) -> Raster
     return stacked(parts, reading)
 
 
-def _open(given: Source, name: str, reading: Reading, treatment: Preprocessing, count: int) -> Raster:
+def _open(
+    given: Source, name: str, reading: Reading, treatment: Preprocessing, count: int
+) -> Raster:
     source = Path(given) if isinstance(given, str) else given
     raw = raw_of(source, reading, count)
     if isinstance(source, np.ndarray):
@@ -114,15 +118,19 @@ def conformed(name: str, raster: Raster, treatment: Preprocessing) -> Raster:
         raise FusionError(f"{raster.name} has no valid values in too many of the needed bands.")
 
     names = raster.name.split(" + ")
-    names = names if len(names) == len(examined.brightness) else [raster.name] * len(treatment.parts)
+    names = (
+        names if len(names) == len(examined.brightness) else [raster.name] * len(treatment.parts)
+    )
     is_8_bit = raster.raw.is_picture and raster.raw.values.dtype == np.uint8
-    for file, brightness, spread in zip(names, examined.brightness, treatment.spread_by_file, strict=False):
+    for file, brightness, spread in zip(
+        names, examined.brightness, treatment.spread_by_file, strict=False
+    ):
         if checks and (fault := spread.fault(brightness, is_8_bit, "the training files'")):
             advice = (
                 "Check the file."
                 if brightness.is_blank or raster.raw.is_picture
-                else f"Give a raw scan's references as {name}.white= and {name}.dark=, or state its "
-                "scale in the file, as ENVI's `reflectance scale factor`."
+                else f"Give a raw scan's references as {name}.white= and {name}.dark=, or state "
+                "its scale in the file, as ENVI's `reflectance scale factor`."
             )
             raise FusionError(f"{file} {fault}. {advice} If it is right, add --no-check-values.")
     return examined.raster

@@ -16,7 +16,7 @@ from fusion.io.labels import background_of
 from fusion.store.container import Container
 from fusion.store.manifest import BoardRecord, SceneLayout, group_path
 from fusion.store.scene import Window
-from registry import UNLABELLED, FusionError, unknown
+from registry import UNLABELLED, FusionError, Georeference, unknown
 
 
 @dataclass(frozen=True)
@@ -119,9 +119,14 @@ class Store:
         """What several boards, or regions of a scene, share if they are not separate evidence."""
         return board.partition(",")[0] if self.is_scene else self.record(board).group
 
-    def board_fingerprint(self, board: str) -> str:
-        """Of the frame's source pixels, whatever the file's name and the reading options."""
-        return self.record(board).fingerprints[self.frame]
+    def board_fingerprints(self, board: str) -> set[str]:
+        """Of the frame's source pixels, whatever the file's name, interleave and options."""
+        record = self.record(board)
+        return {record.fingerprints[self.frame], record.pixels.get(self.frame, "")} - {""}
+
+    def georeference(self, board: str, grid: str | None = None) -> Georeference | None:
+        """Where a sample's grid lies on the Earth, if its file said."""
+        return self.record(board).georeferences.get(self._grid(grid))
 
     def aligned(self, board: str) -> bool:
         return self.record(board).aligned

@@ -107,7 +107,8 @@ def _guarded(raster: Raster, pixels: np.ndarray) -> Raster:
     stored = stored if is_float else stored.round()
     bulk = Bulk.of(raster.name, stored, is_float, is_clipped=raster.clip is not None)
     if references := raster.references:  # Whatever is as bright as white is a measurement.
-        bulk = replace(bulk, high=max(bulk.high, np.nanmax(references.dark + references.span)))
+        white = float(np.nanmax(references.dark + references.span))
+        bulk = replace(bulk, high=max(bulk.high, white))
 
     guarded = raster.changed(bulk=bulk)
     lines, samples, bands = raster.shape

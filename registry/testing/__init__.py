@@ -14,6 +14,7 @@ from registry.testing.networks import check_decoder as check_decoder
 from registry.testing.networks import check_encoder as check_encoder
 from registry.testing.networks import check_fusion as check_fusion
 from registry.testing.networks import check_model as check_model
+from registry.testing.readers import check_reader as check_reader
 from registry.testing.subjects import CUBE as CUBE
 from registry.testing.subjects import PHOTO as PHOTO
 from registry.testing.training import check_callback as check_callback

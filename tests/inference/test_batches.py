@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fusion.inference.batches import find_boards
+from fusion.inference.batches import find_samples
 from fusion.io.envi import write_envi
 from registry import FusionError
 
@@ -13,7 +13,7 @@ def find(tiny_store, tmp_path):
             path.parent.mkdir(parents=True, exist_ok=True)
             write_envi(path, np.ones((2, 2, 5), "f4")) if path.suffix == ".hdr" else path.touch()
         given = {key: tmp_path / path for key, path in inputs.items()}
-        return find_boards(given, tiny_store.preparation)
+        return find_samples(given, tiny_store.preparation)
 
     return boards
 
@@ -29,8 +29,8 @@ def find(tiny_store, tmp_path):
     ],
 )
 def test_files_are_paired_by_name_folder_or_number(find, names, rgb, hsi, expected):
-    boards = find(names, rgb=rgb, hsi=hsi).boards
-    assert {name: files["rgb"].name for name, files in boards.items()} == expected
+    boards = find(names, rgb=rgb, hsi=hsi).samples
+    assert {name: files["rgb"][0].name for name, files in boards.items()} == expected
 
 
 def test_a_capture_folder_is_one_board(find):

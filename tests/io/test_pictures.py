@@ -4,8 +4,8 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from fusion.io import pictures
 from fusion.io.raster import open_raster
+from fusion.io.readers import picture
 from registry import FusionError
 
 PHOTO = np.random.default_rng(0).integers(0, 256, (10, 14, 3), np.uint8)
@@ -73,7 +73,7 @@ def test_a_picture_cut_short_is_refused(tmp_path, suffix, share):
 
 
 def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(pictures, "MAX_PIXELS", 100)
+    monkeypatch.setattr(picture, "MAX_PIXELS", 100)
     Image.fromarray(PHOTO).save(tmp_path / "x.png")
     with pytest.raises(FusionError, match="limit"):
         open_raster(tmp_path / "x.png")

@@ -84,8 +84,8 @@ def test_the_fingerprint_follows_the_content_and_not_the_place(folder, tmp_path)
     folder.options("hsi", clip=[0, 0.5])
     seen.append(folder.store())
     assert len({store.fingerprint for store in seen}) == len(seen)
-    assert {store.board_fingerprint("a") for store in seen} == {first.board_fingerprint("a")}
-    assert first.board_fingerprint("a") != first.board_fingerprint("b")
+    assert all(store.board_fingerprints("a") == first.board_fingerprints("a") for store in seen)
+    assert first.board_fingerprints("a") != first.board_fingerprints("b")
 
 
 def test_only_what_changed_is_converted_again(folder, whole, converted):

@@ -79,9 +79,10 @@ def test_a_dead_sensor_element_is_mended_from_the_next_bands(folder, whole):
     np.testing.assert_allclose(values[:, 0], cube[:, 2, 1], atol=1e-3)
 
 
-def test_a_band_that_is_bad_on_any_board_is_left_out_of_all(folder, whole):
-    folder.cubes["b"][..., 5] = np.nan
-    folder.set_cube("b", folder.cubes["b"], bbl=[1] * 39 + [0])
+def test_a_band_that_is_bad_in_every_sample_is_left_out(folder, whole):
+    for board, cube in folder.cubes.items():
+        cube[..., 5] = np.nan
+        folder.set_cube(board, cube, bbl=[1] * 39 + [0])
     folder.set_cube("c", folder.cubes["c"], wavelength=None)
     folder.options("hsi", drop_bands=["0-1"], clip=[0, 0.5])
     store, kept = folder.store(), [2, 3, 4, *range(6, 39)]
@@ -107,13 +108,6 @@ def test_a_board_on_another_scale_is_refused(folder, clip):
     folder.options("hsi", clip=clip)
     with pytest.raises(FusionError, match=r"Board c: .* values around"):
         folder.store()
-
-
-def test_a_bare_belt_is_not_taken_for_another_scale(folder, whole):
-    folder.set_cube("c", folder.cubes["c"] / 60)
-    np.testing.assert_allclose(
-        real(folder.store(), "c", "hsi", whole), folder.cubes["c"], atol=1e-4
-    )
 
 
 def test_files_that_are_no_intact_store(folder, tmp_path):

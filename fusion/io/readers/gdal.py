@@ -87,7 +87,7 @@ def _as_shown(dataset: Any, values: np.ndarray, name: str) -> RawCube:
         raise FusionError(f"{name} holds {', '.join(meanings)} in {bits} bits. Save it as RGB.")
 
     if meanings[0] == "palette" and len(meanings) <= 2:
-        return _from_palette(values, dataset.colormap(1), name)
+        return _from_palette(values, dataset.colormap(1), name, is_inverted)
 
     alpha = None
     # Writers call any fourth band of bytes alpha, so near infrared often bears that name.
@@ -104,12 +104,15 @@ def _as_shown(dataset: Any, values: np.ndarray, name: str) -> RawCube:
     return with_alpha(replace(raw, palette_indices=values[..., 0] if is_grey else None), alpha)
 
 
-def _from_palette(values: np.ndarray, palette: dict[int, tuple], name: str) -> RawCube:
+def _from_palette(
+    values: np.ndarray, palette: dict[int, tuple], name: str, is_grey: bool
+) -> RawCube:
+    """GDAL also shows one bit a pixel, and grey with 0 for white, as palettes."""
     colours = np.zeros((np.iinfo(values.dtype).max + 1, 4), np.uint8)
     colours[list(palette)] = list(palette.values())
-    is_bilevel = len(palette) == 2 and not np.ptp(colours[:2, :3], axis=1).any()
+    is_grey = is_grey or (len(palette) == 2 and not np.ptp(colours[:2, :3], axis=1).any())
     indices = values[..., 0]
-    raw = as_picture(name, colours[:, : 1 if is_bilevel else 3][indices], indices=indices)
+    raw = as_picture(name, colours[:, : 1 if is_grey else 3][indices], indices=indices)
     return with_alpha(raw, values[..., 1] if values.shape[2] == 2 else colours[indices, 3])
 
 

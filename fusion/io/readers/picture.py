@@ -31,7 +31,9 @@ class Picture(Reader):
     def recognises(cls, path: Path, start: bytes) -> bool:
         is_bitmap = start[:2] == b"BM" and not any(start[6:10])
         is_portable = start[:1] == b"P" and start[1:2] in b"123456" and start[2:3].isspace()
-        return start.startswith(cls.signatures) or start[8:12] == b"WEBP" or is_bitmap or is_portable
+        return (
+            start.startswith(cls.signatures) or start[8:12] == b"WEBP" or is_bitmap or is_portable
+        )
 
     def files(self) -> tuple[Path, ...]:
         """A map's picture has its place in a world file, and its coordinate system beside that."""

@@ -95,8 +95,9 @@ def _depth_problems(name: str, samples: Sequence[Surveyed]) -> Iterator[str]:
     if len(photos) == len(facts) and depth <= deepest:
         yield (
             f"The {name} pictures have 16 bits, but no value above {max(photos)}, so they would be "
-            f"read as nearly black. If the camera has {depth} bits, set `divide_by: {2**depth - 1}` "
-            f"for {name} in dataset.yaml. If they are that dark, set `divide_by: 65535`."
+            f"read as nearly black. If the camera has {depth} bits, set "
+            f"`divide_by: {2**depth - 1}` for {name} in dataset.yaml. If they are that dark, set "
+            "`divide_by: 65535`."
         )
 
 

@@ -6,7 +6,7 @@ import xxhash
 from fusion.store.building.journal import digest
 
 WHOLE_UP_TO = 1 << 22
-"""Up to this many values are put in order and hashed. Of more, some lines are, and all are summed."""
+"""Up to this many values are hashed in order. Of more, some lines are, and all are summed."""
 
 _BLOCK_BYTES = 1 << 18
 

@@ -6,10 +6,12 @@ import numpy as np
 
 from fusion.io.raster import Raster
 from fusion.store.bands import with_bands
+from fusion.store.building.captures import open_capture
+from fusion.store.building.consistency import disagreements
 from fusion.store.building.journal import Journal, digest
-from fusion.store.building.preprocessing import choose_preprocessing, disagreements
+from fusion.store.building.preprocessing import choose_preprocessing
 from fusion.store.building.splits import completed, leaks
-from fusion.store.building.survey import Surveyed, open_capture, survey
+from fusion.store.building.survey import Surveyed, survey
 from fusion.store.dataset import Dataset, Split, refuse
 from fusion.store.preparation import Preprocessing
 
@@ -22,9 +24,14 @@ class Plan:
     split_sets: dict[str, Split]
 
     def raster(self, found: Surveyed, name: str) -> Raster:
-        capture = found.board.captures[name]
-        capture = replace(capture, reading=capture.reading.model_copy(update={"drop_bands": ()}))
-        raster = open_capture(capture, found.captures[name].band_axis)
+        """One modality of a surveyed sample, with the store's bands."""
+        capture, facts = found.board.captures[name], found.captures[name]
+        if facts.bands.count != self.treatments[name].bands.count:  # Its bands have other numbers.
+            capture = replace(
+                capture, reading=capture.reading.model_copy(update={"drop_bands": ()})
+            )
+        raster = open_capture(capture, facts.band_axis)
+        raster = raster.changed(bulk=facts.bulk and replace(facts.bulk, name=raster.name))
         return with_bands(raster, self.treatments[name].bands)
 
     def key(self, found: Surveyed, name: str) -> str:
@@ -43,7 +50,7 @@ def make_plan(dataset: Dataset, journal: Journal) -> Plan:
             *dataset.problems,
             *leaks(dataset),
             *(problem for found in boards for problem in found.problems),
-            *(problem for camera in cameras for problem in disagreements(*camera, boards)),
+            *disagreements(dataset, boards),
         ],
         dataset.name,
     )

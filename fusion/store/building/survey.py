@@ -7,21 +7,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from fusion.io.arrays import UnknownBandAxis
 from fusion.io.boxes import Boxes
-from fusion.io.calibration import dark_of, reference_files
-from fusion.io.formats import files_of
 from fusion.io.labels import read_board_mask, read_labels
-from fusion.io.locations import Location, stamp_of
+from fusion.io.locations import Location
 from fusion.io.parallel import in_parallel
-from fusion.io.raster import Raster
-from fusion.io.raw import BandAxis
-from fusion.io.stacks import open_stack
 from fusion.store.building.captures import CaptureFacts, look_at, stamps_of
 from fusion.store.building.journal import Journal, digest, digest_array
-from fusion.store.dataset import Board, Capture, Dataset
-from fusion.store.preparation import Bands, Record
-from fusion.store.sampling import level_of, sample_pixels, suits_float16
+from fusion.store.dataset import Board, Dataset
+from fusion.store.preparation import Record
 from registry import UNLABELLED, FusionError
 
 Facts = TypeVar("Facts", bound=Record)

@@ -29,12 +29,16 @@ def dataset_in_memory(description: Mapping[str, Any], near: Path) -> Iterator[Da
         near: A folder on the disk that is to hold the temporary files.
     """
     near.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".arrays-", dir=near.absolute(), ignore_cleanup_errors=True) as name:
+    with TemporaryDirectory(
+        prefix=".arrays-", dir=near.absolute(), ignore_cleanup_errors=True
+    ) as name:
         folder = Path(name)
         try:
             yield read_described(_with_patterns(description, folder), Path(), NAME)
         except FusionError as error:
-            files = rf"{re.escape(str(folder) + os.sep)}(\S+?)(?:{re.escape(os.sep)}([^\n]+?))?\.npy"
+            files = (
+                rf"{re.escape(str(folder) + os.sep)}(\S+?)(?:{re.escape(os.sep)}([^\n]+?))?\.npy"
+            )
             raise FusionError(re.sub(files, _as_typed, str(error))) from None
 
 

@@ -124,7 +124,9 @@ class Segmentation(Result):
             write_envi(folder / "classification.img", self.labels, None, "bsq", header)
         if place := self._sample.scene.georeference:
             colours = dict(enumerate(self._colours()))
-            write_geotiff(folder / "labels.tif", self.labels, place, UNLABELLED, self.classes, colours)
+            write_geotiff(
+                folder / "labels.tif", self.labels, place, UNLABELLED, self.classes, colours
+            )
             if self.probabilities is not None:
                 shares = np.where(self.labels[..., None] == UNLABELLED, np.nan, self.probabilities)
                 write_geotiff(folder / "probabilities.tif", shares, place, np.nan, self.classes)

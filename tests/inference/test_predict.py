@@ -98,10 +98,12 @@ def test_other_bands_are_resampled_only_if_they_cover_the_range(trained, files, 
 
 def test_another_scale_is_refused_but_a_dark_board_is_not(trained, cube):
     predictor = fusion.load(trained("hsi"))
-    for wrong in ((cube.clip(0) * 4000).astype(np.uint16), cube * 100, cube / 1000):
+    for wrong in ((cube.clip(0) * 4000).astype(np.uint16), cube * 100, cube / 10):
         with pytest.raises(FusionError, match="another scale"):
             predictor(hsi=wrong)
-    assert (predictor(hsi=np.full_like(cube, 0.037)).labels != 255).all()
+    belt = np.random.default_rng(0).normal(0.037, 0.002, cube.shape).astype(np.float32)
+    assert (predictor(hsi=belt).labels != 255).all()
+    assert fusion.load(trained("hsi"), check_values=False)(hsi=cube / 10).labels.size
 
 
 def test_a_missing_or_swapped_modality_is_refused(trained, files):

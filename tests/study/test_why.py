@@ -143,7 +143,7 @@ def test_spectra_are_those_of_the_mistaken_pixels(study, tiny_store):
     spectra = ConfusedSpectra(selection, [(0, 1)])
     spectra.add(sample, predicted, truth)
 
-    pixel = view.read(slice(row, row + 1), slice(column, column + 1)).values["hsi"][0]
+    pixel = view.read(slice(row, row + 1), slice(column, column + 1)).values["hsi"][0, :1]
     assert spectra._found["hsi", (0, 1)][0] == pytest.approx(pixel * view.gains["hsi"], rel=1e-3)
 
 

@@ -21,6 +21,9 @@ from registry.contract import PICTURE_CHANNELS
 ANCHORS = 512
 """How many pixels of each class of each board are kept as places to crop around."""
 
+MOSTLY_EMPTY = 0.5
+"""A crop with a smaller share of valid pixels is islands of data."""
+
 Sources = tuple[np.ndarray, np.ndarray]
 """For each pixel of a crop, the row and the column of the board that it is taken from."""
 
@@ -156,6 +159,7 @@ class Crops:
             valid = usable(board.name, board.view.shape)[sources]
             if not valid.any():
                 continue
+            valid = _one_island(valid, random) if valid.mean() < MOSTLY_EMPTY else valid
             for name, kept in cut(board.view, matrix, sources).items():
                 filled = _filled(kept, nearest(valid, kept.shape[:2]), random)
                 samples[name].append(real_values(as_tensor(filled), board.view.gains[name]))
@@ -219,6 +223,12 @@ def sources_of(matrix: np.ndarray, shape: tuple[int, ...], bounds: tuple[int, ..
     y, x = np.arange(shape[0])[:, None], np.arange(shape[1])
     columns, rows = (np.floor(a * x + (b * y + c + 0.5)).astype(np.intp) for a, b, c in matrix)
     return mirrored(rows, bounds[0]), mirrored(columns, bounds[1])
+
+
+def _one_island(valid: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Stand-ins from separate islands would make neighbours differ as they never do."""
+    _, islands = cv2.connectedComponents(np.ascontiguousarray(valid).view(np.uint8))
+    return islands == random.choice(islands[valid])
 
 
 def _filled(crop: np.ndarray, valid: np.ndarray, random: np.random.Generator) -> np.ndarray:

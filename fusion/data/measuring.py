@@ -48,6 +48,7 @@ def _measure(selection: Selection, has_masks: bool) -> Facts:
         class_pixels=tuple(int(count) for count in class_pixels if count),
         object_size=object_size,
         is_upright=_is_upright(selection, some),
+        is_scene=selection.store.is_scene,
     )
 
 

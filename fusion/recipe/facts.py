@@ -19,6 +19,7 @@ class Facts:
         class_pixels: The labelled pixels of each class that occurs.
         object_size: How many frame pixels a usual labelled object is across, if that is known.
         is_upright: Whether the samples have a top and a bottom, as views of a street do.
+        is_scene: Whether the samples are one large scene.
     """
 
     modalities: Mapping[str, StoredModality]
@@ -28,6 +29,7 @@ class Facts:
     class_pixels: tuple[int, ...]
     object_size: float | None
     is_upright: bool
+    is_scene: bool = False
 
     @property
     def labelled(self) -> int:

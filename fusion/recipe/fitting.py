@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from fusion.io.console import note
+from fusion.recipe import few_labels
 from fusion.recipe.facts import Choice, Facts
 from fusion.recipe.loading import changed
 from fusion.recipe.rules import RULES
@@ -24,7 +25,8 @@ def fitted(
         first: Choices that outrank the rules, such as the model of a run to start from.
     """
     inputs = list(recipe.model.encoders)
-    choices = [choice for rule in recipe.fit.rules for choice in RULES[rule](facts, inputs)]
+    rules = RULES | few_labels.RULES if few_labels.has_few_labels(facts) else RULES
+    choices = [choice for rule in recipe.fit.rules for choice in rules[rule](facts, inputs)]
     choices = [*(_without(choice, _keys(first)) for choice in choices), *first]
     settings = {key: value for choice in choices for key, value in choice.settings.items()}
     if "train.steps" in settings:

@@ -1,23 +1,30 @@
 """How often is a study's verdict wrong, and how small a gain does it find? Simulated scores.
 
-    python scripts/verdict_error_rate.py [--studies 4000]
+    python scripts/verdict_error_rate.py [--studies 4000] [--scene]
 
 No network is trained. Each run is a confusion matrix for each board, drawn from a model in which
 boards differ in size and classes, and luck comes from the seed, the board and both together.
+For one scene, fields are drawn on a map, luck comes from the field or drifts over the ground, and
+the product cuts the map into its regions.
 """
 
 import argparse
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
+from scipy.spatial import KDTree
 from scipy.special import expit
 
+from fusion.data.regions import regions_of
 from fusion.reporting.statistics import estimate
 from fusion.tasks.confusion import class_scores
+from registry import UNLABELLED
 
 CLASS_SHARES = np.array([0.85, 0.11, 0.02, 0.02])
 CLASS_PRESENCE = np.array([1.0, 0.95, 0.6, 0.4])
 RECALL_LOGITS = np.array([4.0, 1.0, 0.8, 0.5])
+SCENE_SIDE = 144
 
 
 @dataclass(frozen=True)
@@ -112,10 +119,67 @@ def seed_spread(luck):
     return mean_iou(study.sum(2)).std()
 
 
+def draw_scene(random, fields):
+    """The field and the label of each pixel. A third of the fields have no label."""
+    places = np.indices((SCENE_SIDE, SCENE_SIDE)).reshape(2, -1).T
+    field = KDTree(random.uniform(0, SCENE_SIDE, (fields, 2))).query(places)[1]
+    classes = np.where(random.random(fields) < 1 / 3, UNLABELLED, random.integers(8, size=fields))
+    return field, classes[field].astype(np.uint8)
+
+
+def scene_verdict(random, field, labels, units, drift):
+    """Two equal variants with three seeds. `drift` is the width of smooth luck, in pixels."""
+    if drift:
+        noise = random.normal(size=(2, SCENE_SIDE, SCENE_SIDE))
+        luck = gaussian_filter(noise, (0, drift, drift), mode="wrap").reshape(2, -1)
+        luck *= 2 * np.sqrt(np.pi) * drift
+    else:
+        luck = random.normal(size=(2, field.max() + 1))[:, field]
+    by_run = random.normal(0, 0.15, (2, 3, field.max() + 1)) + random.normal(0, 0.02, (2, 3, 1))
+    known = labels != UNLABELLED
+    chances = expit(2 + 0.6 * luck[:, None, known] + by_run[..., field[known]])
+    is_right = random.random(chances.shape) < chances
+
+    names, unit = np.unique(units[known], return_inverse=True)
+    hits = np.array([np.bincount(unit, right) for right in is_right.reshape(6, -1)])
+    gains, sizes = hits[3:] - hits[:3], np.bincount(unit)
+    return estimate(lambda counts: gains @ counts.T / (counts @ sizes), [*map(str, names)]).verdict
+
+
+def scene_error_rates(fields, drift, studies):
+    """With the product's regions as the evidence, and with blocks of 8 x 8 pixels."""
+    random, wrong = np.random.default_rng(5), []
+    rows, columns = np.indices((SCENE_SIDE, SCENE_SIDE)) // 8
+    for study in range(studies):
+        if study % 10 == 0:
+            field, labels = draw_scene(random, fields)
+            regions = regions_of(labels.reshape(SCENE_SIDE, SCENE_SIDE))
+        found = [
+            scene_verdict(random, field, labels, units.ravel(), drift)
+            for units in (regions, rows * SCENE_SIDE + columns)
+        ]
+        wrong.append([verdict in ("better", "worse") for verdict in found])
+    return np.mean(wrong, axis=0)
+
+
+def print_scene_table(studies):
+    print("Wrong verdicts on one scene, with no true difference\n")
+    print("| fields | luck | regions | blocks of 8 px |\n|--:|---|--:|--:|")
+    for fields, drift in ((20, 0), (60, 0), (600, 0), (60, 3), (60, 8)):
+        luck = f"drifts over {drift} px" if drift else "by field"
+        rates = (f"{rate:.1%}" for rate in scene_error_rates(fields, drift, studies))
+        print(f"| {fields} | {luck} |", " | ".join(rates), "|", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=4000)
-    studies = parser.parse_args().studies
+    parser.add_argument("--scene", action="store_true", help="measure one scene, not boards")
+    options = parser.parse_args()
+    studies = options.studies
+    if options.scene:
+        print_scene_table(studies)
+        return
 
     print("Wrong verdicts with no true difference\n")
     print("| boards | seeds | comparisons |", " | ".join(luck.name for luck in LUCKS), "|")

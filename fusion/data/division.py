@@ -7,6 +7,7 @@ import numpy as np
 
 from fusion.data.regions import (
     classes_of,
+    ends_of_regions,
     fold_of,
     grown,
     is_scattered,
@@ -74,7 +75,7 @@ def divide(store: Store, data: DataConfig) -> Division:
     train = train if hidden is None else train & ~hidden
     scattered = not is_separate and (bool(data.per_class) or is_scattered(train))
     testable = labelled if data.per_class else test
-    pool = labelled if folds else testable
+    pool = labelled if is_separate else testable
 
     if folds and folds.pool == "training":
         train, given_val = train if given_val is None else train | given_val, None
@@ -136,15 +137,10 @@ def _still_labelled(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
 def _validation(
     labels: np.ndarray, share: float, scattered: bool, random: np.random.Generator
 ) -> np.ndarray:
-    """Some of these training pixels, held out as the test pixels are. No class loses them all."""
-    if not (share and len(classes_of(labels))):
-        return np.zeros(labels.shape, bool)
-    if not scattered:
-        val = set_aside(labels, share, random)
-        val &= np.isin(labels, classes_of(only(labels, ~val)))
-        if val.any():
-            return val
-    return _of_each_class(labels, random, share=share)
+    """A share of these training pixels. It takes no whole region, which few labels cannot spare."""
+    if scattered or not len(classes_of(labels)):
+        return _of_each_class(labels, random, share=share)
+    return ends_of_regions(labels, share)
 
 
 def _fold(labels: np.ndarray, folds: Folds, scattered: bool) -> np.ndarray:

@@ -4,6 +4,9 @@ Neighbouring pixels are near copies of each other. So a region, and never a pixe
 that is dealt to a split or a fold, and that counts as one piece of evidence in an interval.
 """
 
+from collections.abc import Iterator
+from itertools import chain, product
+
 import cv2
 import numpy as np
 
@@ -12,6 +15,7 @@ from registry import UNLABELLED
 REGIONS = 64
 """Blocks are the largest of which this many hold labels."""
 SMALLEST_BLOCK = 12
+LARGEST_PATCH = 1 / 8
 DRAWS = 300
 MOST_CLUMPS = 8
 """Ground is set aside in up to this many clumps, since every edge costs a margin."""
@@ -21,11 +25,12 @@ SAMPLED_PIXELS = 200_000
 def regions_of(labels: np.ndarray) -> np.ndarray:
     """Number the regions from 1, with 0 for unlabelled pixels.
 
-    A region is a square block's labelled pixels. A patch of one class that is at most two blocks
-    across stays whole, in the block of its centre.
+    A region is a square block's labelled pixels. A connected patch of one class stays whole, in
+    the block of its centre, unless it holds over `LARGEST_PATCH` of the labels.
     """
     labelled = labels != UNLABELLED
     side = _block_side(labelled)
+    largest = LARGEST_PATCH * np.count_nonzero(labelled)
     across = labels.shape[1] // side + 1
     rows, columns = (np.arange(length, dtype=np.int32) // side for length in labels.shape)
     blocks = rows[:, None] * across + columns
@@ -34,11 +39,11 @@ def regions_of(labels: np.ndarray) -> np.ndarray:
         members = labels == class_
         _, patches, boxes, centres = cv2.connectedComponentsWithStats(members.view(np.uint8))
         homes = (centres[1:] // side).astype(np.int32) @ np.int32([1, across])
-        homes[boxes[1:, 2:4].max(1) > 2 * side] = -1
+        homes[boxes[1:, cv2.CC_STAT_AREA] > largest] = -1
         home = homes[patches[members] - 1]
         blocks[members] = np.where(home < 0, blocks[members], home)
 
-    is_used = np.zeros(len(rows) * across // side + 2 * across, bool)
+    is_used = np.zeros((rows[-1] + 1) * across, bool)
     is_used[blocks[labelled]] = True
     return np.cumsum(is_used, dtype=np.uint16)[blocks] * labelled
 
@@ -104,35 +109,49 @@ def fold_of(labels: np.ndarray, count: int, index: int) -> np.ndarray:
 def with_every_class(labels: np.ndarray, held: np.ndarray, share: float, margin: int) -> np.ndarray:
     """`held`, changed so that each class has pixels in it, and pixels beyond its margin.
 
-    A class that lies on one side only is cut across its longer axis. One that is too small to
-    span the margin is left out of `held`, so that it can at least be learned.
+    A class that lies on one side only is cut in two. One that is too small to span the margin is
+    left out of `held`, so that it can at least be learned.
     """
-    classes = classes_of(labels)
-    for class_ in classes:
-        members = labels == class_
-        if not (members & held).any():
-            wider = held | _end_of(members, share)
-            if _learnable(labels, wider, margin) >= {class_, *_learnable(labels, held, margin)}:
-                held = wider
-    for class_ in sorted(set(classes) - _learnable(labels, held, margin)):
-        members = labels == class_
-        held = held & ~grown(_end_of(members, 1 / 2, ~held), margin)
+
+    def sides(held: np.ndarray) -> tuple[set[int], set[int]]:
+        learned, tested = (classes_of(only(labels, own)) for own in (~grown(held, margin), held))
+        return set(learned), set(tested)
+
+    # Twice, since cutting one class can make room for another.
+    for class_ in [*classes_of(labels)] * 2:
+        if class_ not in set.intersection(*sides(held)):
+            options = chain([held], _cuts(labels == class_, held, share, margin))
+            held = max(options, key=lambda option: [*map(len, sides(option))])
     return held
 
 
-def _learnable(labels: np.ndarray, held: np.ndarray, margin: int) -> set[int]:
-    return set(classes_of(only(labels, ~grown(held, margin))))
+def ends_of_regions(labels: np.ndarray, share: float) -> np.ndarray:
+    """The lowest rows of each class in each region, up to `share` of its pixels there."""
+    places = np.flatnonzero(labels != UNLABELLED)
+    keys = regions_of(labels).flat[places].astype(np.int32) * 256 + labels.flat[places]
+    order, sizes = keys.argsort(kind="stable"), np.bincount(keys)
+    taken = np.zeros(labels.shape, bool)
+    for stop, size in zip(sizes.cumsum()[sizes > 0], sizes[sizes > 0], strict=True):
+        taken.flat[places[order[stop - int(share * size) : stop]]] = True
+    return taken
 
 
-def _end_of(members: np.ndarray, share: float, towards: np.ndarray | None = None) -> np.ndarray:
-    """That share of the pixels at one end of their longer axis: the end with more of `towards`."""
+def _cuts(members: np.ndarray, held: np.ndarray, share: float, margin: int) -> Iterator[np.ndarray]:
+    """`held` with one end of the members in it and the other clear of it, best first."""
     places = np.nonzero(members)
-    along = max(places, key=np.ptp)
-    ends = [line <= np.quantile(line, share, method="lower") for line in (along, -along)]
-    chosen = ends[0] if towards is None else max(ends, key=lambda end: towards[places][end].sum())
-    end = np.zeros_like(members)
-    end[places] = chosen
-    return end
+
+    def where(chosen: np.ndarray) -> np.ndarray:
+        mask = np.zeros_like(members)
+        mask[places] = chosen
+        return mask
+
+    lines = [sign * along for along in sorted(places, key=np.ptp)[::-1] for sign in (1, -1)]
+    for own_share, line in product((share, 0), lines):
+        cut = np.quantile(line, own_share, method="lower")
+        if (line > cut + margin).any():
+            beyond = line > cut + margin if own_share else line == line.max()
+            yield (held | where(line <= cut)) & ~grown(where(beyond), margin)
+    yield held & ~grown(members, margin)
 
 
 def _block_side(labelled: np.ndarray) -> int:

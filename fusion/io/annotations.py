@@ -1,15 +1,16 @@
-"""The boxes of one picture, as the text formats of YOLO, DeepPCB and Pascal VOC hold them."""
+"""The boxes of one picture, and the text formats of YOLO and DeepPCB."""
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from fusion.io.boxes import Boxes
 from fusion.io.console import note
-from fusion.io.documents import read_xml
 from fusion.io.locations import Location
+from fusion.io.shapes import Sheet
 from fusion.io.text import read_lines
 from registry import FusionError
 
@@ -26,6 +27,11 @@ class Annotation:
     source: str
     boxes: Boxes
     shape: tuple[int, int] | None = None
+
+    @classmethod
+    def of(cls, sheet: Sheet, names: Mapping[str, int]) -> "Annotation":
+        """The upright boxes around a `sheet`'s shapes, labelled by `names`."""
+        return cls(sheet.source, sheet.boxes(names), sheet.size)
 
     def on(self, shape: tuple[int, int]) -> Boxes:
         """Checked against the picture, and in its pixels."""
@@ -53,11 +59,18 @@ class Annotation:
         return inside
 
 
-def read_yolo(path: Location, classes: int) -> Annotation:
-    """Lines of `class x y width height`, or of a class and a polygon's points, all as shares."""
+def read_yolo(path: Location, classes: int, has_keypoints: bool = False) -> Annotation:
+    """Lines of `class x y width height`, or of a class and a polygon's points, all as shares.
+
+    Args:
+        path: The file.
+        classes: How many there are.
+        has_keypoints: Each line is a box and then keypoints, which are passed over.
+    """
     rows = []
     for where, (label, *values) in _numbers(path):
-        if len(values) in (4, 5):  # A fifth is the confidence of a model that drew the box.
+        is_pose = len(values) > 4 and (has_keypoints or _has_flagged_keypoints(values))
+        if len(values) in (4, 5) or is_pose:  # A fifth is the confidence of a model that drew it.
             x, y, width, height = values = values[:4]
             corners = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
         elif len(values) >= 6 and len(values) % 2 == 0:
@@ -86,54 +99,24 @@ def read_corners(path: Location, classes: int) -> Annotation:
     return Annotation(str(path), Boxes.from_rows(rows))
 
 
-@dataclass(frozen=True)
-class VocFile:
-    """Its classes are names, which get their numbers once all files have been read."""
-
-    source: str
-    picture: str
-    shape: tuple[int, int] | None
-    corners: list[list[float]]
-    names: list[str]
-
-    def annotation(self, classes: Sequence[str]) -> Annotation:
-        if strays := sorted({*self.names} - {*classes}):
-            raise FusionError(f"{self.source} has {strays[0]!r}, which is not among the classes.")
-        rows = [[*box, classes.index(n)] for box, n in zip(self.corners, self.names, strict=True)]
-        return Annotation(self.source, Boxes.from_rows(rows), self.shape)
-
-
-def read_voc(path: Location) -> VocFile:
-    """VOC counts pixels from 1 and includes the last, so only the minima move."""
-    root = read_xml(path)
-    if root.tag != "annotation":
-        raise FusionError(f"{path} is not a Pascal VOC file: it does not begin with <annotation>.")
-
-    corners, names = [], []
-    for number, element in enumerate(root.findall("object"), 1):
-        where = f"{path}, object {number},"
-        if not (name := element.findtext("name", "").strip()):
-            raise FusionError(f"{where} has no <name>.")
-        fields = ("xmin", "ymin", "xmax", "ymax")
-        x1, y1, x2, y2 = (number_in(element.findtext(f"bndbox/{key}", ""), where) for key in fields)
-        corners.append([x1 - 1, y1 - 1, x2, y2])
-        names.append(name)
-
-    # Some tools write a size of 0 for a picture that they could not measure.
-    sides = (root.findtext(f"size/{key}", "").strip() or "0" for key in ("height", "width"))
-    rows, columns = (round(number_in(side, f"{path}, <size>,")) for side in sides)
-    shape = (rows, columns) if rows and columns else None
-    return VocFile(str(path), root.findtext("filename", "").strip(), shape, corners, names)
-
-
 def _numbers(path: Location) -> Iterator[tuple[str, list[float]]]:
     for number, line in enumerate(read_lines(path), 1):
         where = f"{path}, line {number},"
-        if words := line.replace(",", " ").split():
+        words = re.split(r"[\s;]+", line.partition("#")[0].strip(" \t;"))
+        if len(words) > 2 and all(re.fullmatch(r"-?\d+(,\d+)?", word) for word in words):
+            words = [word.replace(",", ".") for word in words]  # Decimal commas.
+        if words := " ".join(words).replace(",", " ").split():
             yield where, [number_in(word, where) for word in words]
 
 
+def _has_flagged_keypoints(values: list[float]) -> bool:
+    """After the box, each keypoint is x, y and a flag of 0, 1 or 2. No share is ever 2."""
+    flags = values[6::3]
+    return len(values) % 3 == 1 and {*flags} <= {0, 1, 2} and (2 in flags or len(values) % 2 == 1)
+
+
 def number_in(text: str, where: str) -> float:
+    """The finite number that `text` spells. `where` begins the message if there is none."""
     try:
         value = float(text)
     except ValueError:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fusion.alignment.result import Alignment
 from fusion.io.annotations import Annotation
-from fusion.io.labels import Coding
+from fusion.io.labels import Coding, LabelSource
 from fusion.io.locations import Location
 from fusion.io.raw import Reading
 from fusion.store.manifest import SceneLayout
@@ -60,7 +60,7 @@ class Board:
     id: str
     group: str
     captures: Mapping[str, Capture]
-    labels: Mapping[tuple[str, str], Location] = field(default_factory=dict)
+    labels: Mapping[tuple[str, str], LabelSource] = field(default_factory=dict)
     """By label set and by the modality that they are drawn on. Empty for an unlabelled board."""
     masks: Mapping[str, Location] = field(default_factory=dict)
     alignments: Mapping[str, Alignment] = field(default_factory=dict)

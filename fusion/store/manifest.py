@@ -83,6 +83,8 @@ class Manifest(Record):
     split_sets: dict[str, dict[str, tuple[str, ...]]]
     boards: tuple[BoardRecord, ...]
     scene: SceneLayout | None = None
+    draws: dict[str, str] | None = None
+    """For each split, the parts that were drawn and the seed. Older stores do not say."""
     targets: tuple[str, ...] = ()
 
     @property

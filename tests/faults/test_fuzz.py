@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
 
-from fusion.io.annotations import read_corners, read_voc, read_yolo
+from fusion.io.annotations import Annotation, read_corners, read_yolo
 from fusion.io.documents import read_yaml
+from fusion.io.drawings import read_drawings
+from fusion.io.labels import Coding, read_labels
 from fusion.io.raster import open_raster
 from fusion.store.pairing import read_alignment
-from fusion.store.sources.coco import read_coco
 from fusion.tasks.detect.placement import read_parts
 from registry import UNLABELLED, FusionError
 
@@ -52,11 +52,11 @@ def envi(path):
     assert raster.wavelengths is None or np.isfinite(raster.wavelengths).all()
 
 
-def coco(path):
-    Image.new("L", SHAPE[::-1]).save(path.with_name("a.png"))
-    dataset = read_coco(path)
-    for board in dataset.boards if dataset else ():
-        check_boxes(board.boxes.read())
+def drawings(path):
+    names = {"ic": 0, "led": 1}
+    for sheet in read_drawings(path).sheets:
+        check_boxes(Annotation.of(sheet, names))
+        assert set(np.unique(read_labels(sheet, Coding({}, {}, names)))) <= {0, 1, UNLABELLED}
 
 
 def parts(path):
@@ -70,7 +70,11 @@ def alignment(path):
 
 COCO = {
     "images": [{"id": 1, "file_name": "a.png", "width": 50, "height": 40}],
-    "annotations": [{"image_id": 1, "category_id": 2, "bbox": [3, 4, 10, 12], "iscrowd": 0}],
+    "annotations": [
+        {"image_id": 1, "category_id": 2, "bbox": [3, 4, 10, 12], "iscrowd": 0},
+        {"image_id": 1, "category_id": 1, "segmentation": [[1, 2, 9, 2, 5, 8]]},
+        {"image_id": 1, "category_id": 1, "segmentation": {"size": [2, 3], "counts": "123"}},
+    ],
     "categories": [{"id": 1, "name": "ic"}, {"id": 2, "name": "led"}],
 }
 PARSERS = {
@@ -89,9 +93,20 @@ PARSERS = {
         "<annotation><size><width>50</width><height>40</height></size><object><name>ic</name>"
         "<bndbox><xmin>3</xmin><ymin>4</ymin><xmax>20</xmax><ymax>30</ymax></bndbox></object>"
         "</annotation>",
-        lambda path: check_boxes(read_voc(path).annotation(["ic", "led"])),
+        drawings,
     ),
-    "coco.json": (json.dumps(COCO), coco),
+    "coco.json": (json.dumps(COCO), drawings),
+    "labelme.json": (
+        '{"imageHeight": 40, "imageWidth": 50, "shapes": [{"label": "ic", "points": [[1, 2], '
+        '[9, 2], [5, 8]]}, {"label": "led", "shape_type": "circle", "points": [[9, 9], [9, 5]]}]}',
+        drawings,
+    ),
+    "cvat.xml": (
+        '<annotations><image name="a" width="50" height="40"><polygon label="ic" z_order="1" '
+        'points="1,2;9,2;5,8"/><mask label="led" rle="1, 3" left="4" top="4" width="2" height="2"/>'
+        '<box label="ic" xtl="9" ytl="9" xbr="20" ybr="12" rotation="5"/></image></annotations>',
+        drawings,
+    ),
     "parts.csv": ('designator,x,y,class\nU1,10,20.5,ic\n"D 2",3,4,led\n', parts),
     "alignment.json": ('{"homography": [[0.3, 0, 5], [0, 0.3, 2], [0, 0, 1]]}', alignment),
     "any.yaml": ("a: &a [1, 2.5, yes]\nb: {<<: {c: *a}, d: 'e'}\nf:\n  - g\n", read_yaml),

@@ -19,6 +19,7 @@ def parts_of(tmp_path, text):
         "designator,x,y,class\nR1,150.5,20,Resistor\n",
         "\ufeffClass;Ref;Mid Y;Mid X;Value\r\nresistor; R1 ;20;150,5;10k\r\n;;;;\r\n",
         'Board 7\n\nDesignator\tPosX\tPosY\tType\n\n"R1"\t150.5\t20\tRESISTOR',
+        'sep=,\rRef,Note,X (px),Y (px),Class\rR1,"10k;\r1%",150.5,20,Resistor\r',
     ],
 )
 def test_a_list_reads_alike_however_it_was_saved(tmp_path, text):
@@ -28,6 +29,7 @@ def test_a_list_reads_alike_however_it_was_saved(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ('designator,x,y,class,note\nR1,1,2,IC,"5 V\nR2,3,4,IC', "line 2, opens a quotation"),
         ("designator,x,y", "no header that names"),
         ("designator;x;y;class\nR1;1.050;2;IC", "thousands or for decimals"),
         ("designator,x,y,class\nR1,1,2,Resister", "line 2.*Did you mean 'Resistor'"),
@@ -54,3 +56,9 @@ def test_a_box_answers_for_one_part_only():
     ]
     statuses = [finding.status for finding in check_placement(parts, boxes, CLASSES)]
     assert statuses == ["missing", "present", "wrong", "missing", "present", "unexpected"]
+
+
+@pytest.mark.parametrize("x", ["1\xa0200,5", "1.200,5", "1,200.5", "1'200.5"])
+def test_thousands_marks_that_leave_no_doubt_are_read(tmp_path, x):
+    (tmp_path / "parts.csv").write_bytes(f"ref;x;y;class;value\nR1;{x};2;IC;4 µF".encode("cp1252"))
+    assert read_parts(tmp_path / "parts.csv", CLASSES, (9, 2000)) == [Part("R1", 1200.5, 2, 1)]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -45,7 +47,7 @@ def test_colours_count_and_not_their_place_in_the_palette(tmp_path):
         np.testing.assert_array_equal(read_labels(path, BY_COLOUR), LABELS)
 
 
-@pytest.mark.parametrize("stray", [7, 1.5, -1, 257, np.nan])
+@pytest.mark.parametrize("stray", [7, 1.5, -1, 257, np.inf])
 def test_a_value_outside_the_classes_is_named(tmp_path, stray):
     values = LABELS.astype(np.float32)
     values[3, 3] = stray
@@ -82,3 +84,45 @@ def test_a_board_mask_is_thresholded(tmp_path, name, bright):
     np.testing.assert_array_equal(
         read_board_mask(saved(tmp_path / name, board * np.uint8(bright))), board
     )
+
+
+@pytest.mark.parametrize("suffix", [".png", ".gif", ".bmp"])
+def test_a_grey_palette_means_the_greys_that_it_shows(tmp_path, suffix):
+    greys = np.array([2, 255, 0], np.uint8)
+    path = saved(tmp_path / f"x{suffix}", LABELS, np.repeat(greys, 3))
+    np.testing.assert_array_equal(read_labels(path, BY_VALUE), greys[LABELS])
+    with pytest.raises(FusionError, match="holds 7,"):
+        read_labels(saved(path, LABELS, np.repeat([0, 2, 7], 3)), BY_VALUE)
+
+
+def test_black_and_white_are_two_classes_by_number_or_by_value(tmp_path):
+    two = LABELS % 2
+    for path in (
+        saved(tmp_path / "bits.png", two.view(bool)),
+        saved(tmp_path / "palette.png", two, np.repeat([0, 255], 3)),
+    ):
+        for values in ({0: 0, 1: 1, 255: 255}, {0: 0, 255: 1}):
+            np.testing.assert_array_equal(read_labels(path, Coding(values, {})), two)
+
+
+def test_what_is_transparent_is_not_drawn(tmp_path):
+    alpha = np.array([128, 0, 128], np.uint8)[LABELS]
+    image = Image.fromarray(LABELS)
+    image.putpalette(COLOURS.ravel().tolist())
+    image.save(tmp_path / "palette.png", transparency=1)
+    junk = np.array([[0, 0, 0], [9, 99, 9], [2, 2, 2]], np.uint8)
+    for path, coding in (
+        (saved(tmp_path / "colour.png", np.dstack([COLOURS[LABELS], alpha])), BY_COLOUR),
+        (saved(tmp_path / "grey.png", np.dstack([junk[LABELS], alpha])), BY_VALUE),
+        (tmp_path / "palette.png", BY_VALUE),
+    ):
+        np.testing.assert_array_equal(read_labels(path, coding), np.array([0, 255, 2])[LABELS])
+        filled = read_labels(path, replace(coding, undrawn=0))
+        np.testing.assert_array_equal(filled, np.array([0, 0, 2])[LABELS])
+
+
+def test_nan_and_the_declared_no_data_value_are_unlabelled(tmp_path):
+    values = np.array([np.nan, -9999, 2], np.float32)[LABELS]
+    path = write_envi(tmp_path / "mask", values, fields={"data ignore value": -9999})
+    labels = read_labels(path, replace(BY_VALUE, undrawn=0))
+    np.testing.assert_array_equal(labels, np.array([255, 255, 2])[LABELS])

@@ -11,6 +11,7 @@ from fusion.io.labels import read_board_mask, read_labels
 from fusion.store.building.alignment_page import Pair
 from fusion.store.building.journal import digest, digest_array
 from fusion.store.building.plan import Plan
+from fusion.store.building.splits import draws
 from fusion.store.building.survey import Surveyed
 from fusion.store.container import Slot
 from fusion.store.layers import Layer, is_on_grid
@@ -129,6 +130,7 @@ def make_manifest(plan: Plan, pairs: Sequence[Pair]) -> Manifest:
         ),
         label_sets=dict(dataset.label_sets),
         split_sets=plan.split_sets,
+        draws=draws(dataset),
         scene=dataset.scene,
         targets=dataset.targets,
         boards=tuple(

@@ -9,10 +9,12 @@ from fusion.store.bands import with_bands
 from fusion.store.building.captures import open_capture
 from fusion.store.building.consistency import disagreements
 from fusion.store.building.journal import Journal, digest
+from fusion.store.building.masks import Masks, mask_problems, with_background
 from fusion.store.building.preprocessing import choose_preprocessing
-from fusion.store.building.splits import completed, leaks
+from fusion.store.building.splits import leaks, split_sets
 from fusion.store.building.survey import Surveyed, survey
 from fusion.store.dataset import Dataset, Split, refuse
+from fusion.store.manifest import Manifest
 from fusion.store.preparation import Preprocessing
 
 
@@ -41,34 +43,37 @@ class Plan:
         return digest(found.captures[name].meaning, kept)
 
 
-def make_plan(dataset: Dataset, journal: Journal) -> Plan:
-    """Raises one error that lists every problem of the dataset."""
+def make_plan(dataset: Dataset, journal: Journal, before: Manifest | None = None) -> Plan:
+    """Raises one error that lists every problem of the dataset. `before` lends its drawn splits."""
     boards = survey(dataset, journal)
+    if (filled := with_background(dataset, _masks(boards))) is not dataset:
+        dataset, boards = filled, survey(filled, journal)
     cameras = dataset.cameras.items()
     refuse(
         [
             *dataset.problems,
             *leaks(dataset),
+            *mask_problems(dataset, _masks(boards)),
             *(problem for found in boards for problem in found.problems),
             *disagreements(dataset, boards),
         ],
         dataset.name,
     )
 
-    groups = {board.id: board.group for board in dataset.boards}
     pixels = {
         found.board.id: counts
         for found in boards
         if (counts := found.class_counts(len(dataset.classes))) is not None
     }
     if dataset.targets and not pixels:
-        pixels = dict.fromkeys(groups, np.ones(1))
+        pixels = {board.id: np.ones(1) for board in dataset.boards}
     return Plan(
         dataset=dataset,
         boards=boards,
         treatments={name: choose_preprocessing(name, camera, boards) for name, camera in cameras},
-        split_sets={
-            name: completed(split, pixels, groups, dataset.split_seed)
-            for name, split in dataset.split_sets.items()
-        },
+        split_sets=split_sets(dataset, pixels, before),
     )
+
+
+def _masks(boards: list[Surveyed]) -> Masks:
+    return [(one.board.labels[key], facts) for one in boards for key, facts in one.labels.items()]

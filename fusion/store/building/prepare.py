@@ -55,6 +55,7 @@ def prepare(
     *,
     skip_unaligned: bool = False,
     overwrite: bool = False,
+    group_by: str | None = None,
     plugins: Sequence[str | Path] = (),
 ) -> Prepared:
     """Check, calibrate and align a dataset, and write it as one store.
@@ -69,14 +70,17 @@ def prepare(
         skip_unaligned: Keep samples that cannot be aligned for work on one modality, instead of
             stopping at them.
         overwrite: Replace a file that is no store, or a store with samples that the dataset lacks.
+        group_by: A pattern such as `{group}_*` that finds each sample's group in its name, or
+            `none` if the samples are independent. A group stays in one part of a split.
         plugins: Python files of plug-ins, such as a reader of your own format.
     """
     out = Path(out)
     load_plugin(*plugins)
     if isinstance(source, Mapping):
-        with dataset_in_memory(source, out.parent) as dataset:
+        keys = {**source, "group_by": group_by} if group_by else source
+        with dataset_in_memory(keys, out.parent) as dataset:
             return _prepare(dataset, out, skip_unaligned, overwrite)
-    return _prepare(read_dataset(Path(source)), out, skip_unaligned, overwrite)
+    return _prepare(read_dataset(Path(source), group_by), out, skip_unaligned, overwrite)
 
 
 def _prepare(dataset: Dataset, out: Path, skip_unaligned: bool, overwrite: bool) -> Prepared:
@@ -89,7 +93,7 @@ def _prepare(dataset: Dataset, out: Path, skip_unaligned: bool, overwrite: bool)
         with claimed(out):
             earlier, before, steps = _earlier_store(out, overwrite)
             journal = Journal(work / "journal.jsonl", steps)
-            plan = make_plan(dataset, journal)
+            plan = make_plan(dataset, journal, before)
             if before and not overwrite:
                 _check_nothing_is_lost(before, plan, out)
             if not before and not (work / "store.h5").exists():

@@ -3,28 +3,18 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from fusion.io.boxes import Boxes
-from fusion.io.labels import read_board_mask, read_labels
+from fusion.io.labels import Mask, read_board_mask
 from fusion.io.locations import Location
 from fusion.io.parallel import in_parallel
 from fusion.store.building.captures import CaptureFacts, look_at, stamps_of
-from fusion.store.building.journal import Journal, digest, digest_array
+from fusion.store.building.journal import Journal, digest
+from fusion.store.building.masks import MaskFacts, label_facts, mask_facts
 from fusion.store.dataset import Board, Dataset
-from fusion.store.preparation import Record
-from registry import UNLABELLED, FusionError
-
-Facts = TypeVar("Facts", bound=Record)
-
-
-class MaskFacts(Record):
-    fingerprint: str
-    shape: tuple[int, int]
-    counts: tuple[int, ...]
-    """Pixels of each class."""
+from registry import FusionError
 
 
 @dataclass(frozen=True)
@@ -50,7 +40,6 @@ def survey(dataset: Dataset, journal: Journal) -> list[Surveyed]:
 
 def _survey_board(dataset: Dataset, journal: Journal, board: Board) -> Surveyed:
     found = Surveyed(board)
-    coding = (list(dataset.coding.values.items()), list(dataset.coding.colours.items()))
 
     def attempt(into: dict, key: object, look: Callable[[], object], advice: str = "") -> None:
         try:
@@ -59,16 +48,17 @@ def _survey_board(dataset: Dataset, journal: Journal, board: Board) -> Surveyed:
             is_absent = str(error).endswith("does not exist.")
             found.problems.append(f"Board {board.id}: {error}{advice * is_absent}")
 
-    def mask(path: Location, read: Callable[[Location], np.ndarray], *options: object) -> Record:
-        key = digest("mask", stamps_of(path), options)
-        return journal.once(key, MaskFacts, lambda: _mask_facts(read(path), len(dataset.classes)))
+    def board_mask(path: Location) -> MaskFacts:
+        key, classes = digest("mask", stamps_of(path), len(dataset.classes)), len(dataset.classes)
+        return journal.once(
+            key, MaskFacts, lambda: mask_facts(Mask(read_board_mask(path)), classes)
+        )
 
-    labels = partial(read_labels, coding=dataset.coding)
-    for key, path in board.labels.items():
+    for key, source in board.labels.items():
         advice = " If the board has no labels, list it under `unlabelled`."
-        attempt(found.labels, key, partial(mask, path, labels, coding), advice)
+        attempt(found.labels, key, partial(label_facts, source, dataset, journal), advice)
     for grid, path in board.masks.items():
-        attempt(found.masks, grid, partial(mask, path, read_board_mask, len(dataset.classes)))
+        attempt(found.masks, grid, partial(board_mask, path))
     for name, capture in board.captures.items():
         drawn = next((f.shape for (_, grid), f in found.labels.items() if grid == name), None)
         attempt(found.captures, name, partial(look_at, capture, drawn, journal))
@@ -76,11 +66,6 @@ def _survey_board(dataset: Dataset, journal: Journal, board: Board) -> Surveyed:
         attempt(found.boxes, drawing.grid, lambda: drawing.read().on(facts.shape))
     found.problems.extend(_misfits(found))
     return found
-
-
-def _mask_facts(labels: np.ndarray, classes: int) -> MaskFacts:
-    counts = [int(np.count_nonzero(labels == label)) for label in range(min(classes, UNLABELLED))]
-    return MaskFacts(fingerprint=digest_array(labels), shape=labels.shape, counts=tuple(counts))
 
 
 def _misfits(found: Surveyed) -> Iterator[str]:

@@ -1,24 +1,30 @@
 """A dataset of the user's own, as its dataset.yaml describes it."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fusion.alignment.manual import from_matrix, from_points
 from fusion.alignment.result import Alignment
-from fusion.io.annotations import read_voc, read_yolo
+from fusion.io.annotations import Annotation, read_yolo
 from fusion.io.console import note
 from fusion.io.documents import validated
 from fusion.io.formats import PICTURES
+from fusion.io.labels import LabelSource
 from fusion.io.locations import Location
 from fusion.io.raw import Reading
-from fusion.store.dataset import PARTS, Board, Camera, Capture, Dataset, Drawing, Split, some
+from fusion.io.shapes import Sheet
+from fusion.store.dataset import Board, Camera, Capture, Dataset, Drawing, Split, some
 from fusion.store.pairing import read_alignment
+from fusion.store.sources.described_splits import listed_splits, own_split
+from fusion.store.sources.drawn import DrawnLabels, is_drawn, note_crowds
+from fusion.store.sources.grouping import grouped
+from fusion.store.sources.names import Names
 from fusion.store.sources.one_scene import as_one_sample, as_scene, is_one_scene
 from fusion.store.sources.patterns import ID, Finder, in_order
-from fusion.store.sources.schema import AlignmentEntry, DatasetFile, ModalityEntry, SplitEntry
+from fusion.store.sources.schema import AlignmentEntry, DatasetFile, ModalityEntry
 from registry import FusionError, unknown
 
 Found = TypeVar("Found")
@@ -41,8 +47,8 @@ class _Describer:
         self.frame = self._modality(file.frame or self._likely_frame(), "frame")
 
         label_sets = {"default": file.labels or file.boxes, **file.label_sets}
-        self.labels = {
-            (label_set, self._modality(grid or self.frame, "labels")): pattern
+        self.patterns = {
+            (label_set, grid and self._modality(grid, "labels")): pattern
             for label_set, patterns in label_sets.items()
             for grid, pattern in patterns.items()
         }
@@ -50,37 +56,44 @@ class _Describer:
             self._modality(grid or self.frame, "board_masks"): pattern
             for grid, pattern in file.board_masks.items()
         }
-        self.splits = {"default": file.splits} if file.splits else {}
-        self.splits |= file.split_sets
 
         entries = file.modalities.values()
-        self.required = [*(path for entry in entries for path in entry.path), *self.labels.values()]
+        self.required = [*(path for one in entries for path in one.path), *self.patterns.values()]
         references = [str(path) for e in entries for path in (e.white, e.dark) if path]
         self.finder = Finder(root, [*self.required, *self.masks.values(), *references])
         self.on_disk = {board for pattern in self.required for board in self.finder.ids(pattern)}
+        self.names = cache(lambda: Names({one: self.finder.files(one) for one in self.on_disk}))
+        self.splits = listed_splits(file, root, self.names)
+        self.coding = file.coding
 
     def dataset(self) -> Dataset:
         ids = self._ids()
-        groups = self._groups()
-        boards = tuple(self._board(board, groups.get(board, board)) for board in ids)
+        entries = self.file.modalities.items()
+        captures = {
+            board: self._each(board, {n: partial(self._capture, e, board) for n, e in entries})
+            for board in ids
+        }
+        finders = self._label_finders(captures)
+        wanted = [board for board in ids if board not in self.file.unlabelled]
+        labels = {
+            board: self._each(board, {key: partial(find, board) for key, find in finders.items()})
+            for board in wanted
+        }
+        boards = tuple(self._board(one, captures[one], labels.get(one, {})) for one in ids)
         cameras = {name: self._camera(entry) for name, entry in self.file.modalities.items()}
         self.problems += self._unknown_ids(set(ids))
-        labelled = {board.id for board in boards if board.labels or board.boxes}
-        if self.file.targets and not self.labels:
-            labelled = set(ids)
-        return Dataset(
+        groups = self._groups()
+        dataset = Dataset(
             name=self.name,
             classes=tuple(self.file.classes),
-            coding=self.file.coding,
+            coding=self.coding,
             frame=self.frame,
             cameras=cameras,
             boards=boards,
             label_sets={
-                name: tuple(grid for owner, grid in self.labels if owner == name)
-                for name, _ in self.labels
+                name: tuple(grid for owner, grid in finders if owner == name) for name, _ in finders
             },
-            split_sets={name: _split(entry, labelled) for name, entry in self.splits.items()}
-            or {"default": {}},
+            split_sets=self._split_sets(boards, labels),
             split_seed=self.file.split_seed,
             pixel_size_mm=self.file.pixel_size_mm,
             simulated=self.file.simulated,
@@ -88,6 +101,35 @@ class _Describer:
             left_out=frozenset({*self.on_disk, *self.file.exclude} - {*ids}),
             problems=tuple(self.problems),
         )
+        return grouped(dataset, self.file.group_by, groups)
+
+    def _label_finders(
+        self, captures: dict[str, dict[str, Capture]]
+    ) -> dict[tuple[str, str], Callable[[str], LabelSource]]:
+        """By label set and grid, the way to a sample's labels. Shapes tell their own grid."""
+        finders: dict[tuple[str, str], Callable[[str], LabelSource]] = {}
+        for (label_set, grid), pattern in self.patterns.items():
+            if not is_drawn(pattern):
+                finders[label_set, grid or self.frame] = partial(self.finder.find, pattern)
+                continue
+            drawn = DrawnLabels(pattern, self.finder, captures, self.on_disk - captures.keys())
+            grid = grid or (self.frame if self.file.label_maps else drawn.grid(self.frame))
+            finders[label_set, grid] = partial(drawn.sheet, grid=grid)
+        return finders
+
+    def _split_sets(self, boards: tuple[Board, ...], labels: dict[str, dict]) -> dict[str, Split]:
+        sources = ((board, one) for board, own in labels.items() for one in own.values())
+        sheets = {board: one for board, one in sources if isinstance(one, Sheet)}
+        if self.file.boxes:
+            note_crowds(sheets.values())
+        has_only_targets = self.file.targets and not self.patterns
+        labelled = {one.id: one for one in boards if has_only_targets or labels.get(one.id)}
+        if not self.splits:
+            return {"default": own_split([*labelled.values()], sheets, self.root, self.names)}
+        return {
+            name: {part: tuple(filter(labelled.get, ids)) for part, ids in split.items()}
+            for name, split in self.splits.items()
+        }
 
     def _likely_frame(self) -> str:
         modalities = {name: e for name, e in self.file.modalities.items() if not e.target}
@@ -108,8 +150,8 @@ class _Describer:
         return name
 
     def _listed(self) -> Iterator[str]:
-        for entry in self.splits.values():
-            yield from (board for part in PARTS for board in getattr(entry, part) or ())
+        for split in self.splits.values():
+            yield from (board for boards in split.values() for board in boards)
 
     def _ids(self) -> list[str]:
         listed = [*(self.file.ids or self._listed())]
@@ -148,31 +190,28 @@ class _Describer:
                     )
         return groups
 
-    def _board(self, board: str, group: str) -> Board:
-        def on(patterns: dict) -> dict:
-            return {key: partial(self.finder.find, p, board) for key, p in patterns.items()}
-
+    def _board(
+        self, board: str, captures: dict[str, Capture], labels: dict[tuple[str, str], LabelSource]
+    ) -> Board:
         given = self.file.alignments.get(board, {})
-        captures = self.file.modalities.items()
-        labels = {} if board in self.file.unlabelled else self._each(board, on(self.labels))
-        drawings = (self._drawing(grid, path) for (_, grid), path in labels.items())
+        masks = {grid: partial(self.finder.find, one, board) for grid, one in self.masks.items()}
+        drawings = (self._drawing(grid, source) for (_, grid), source in labels.items())
         return Board(
             id=board,
-            group=group,
-            captures=self._each(board, {n: partial(self._capture, e, board) for n, e in captures}),
+            group=board,
+            captures=captures,
             labels={} if self.file.boxes else labels,
             boxes=next(drawings, None) if self.file.boxes else None,
-            masks=self._each(board, on(self.masks)),
+            masks=self._each(board, masks),
             alignments=self._each(board, {n: partial(self._given, n, e) for n, e in given.items()}),
         )
 
-    def _drawing(self, grid: str, path: Location) -> Drawing:
-        classes = list(self.file.classes)
-        if path.suffix.lower() == ".xml":
-            return Drawing(grid, lambda: read_voc(path).annotation(classes))
-        return Drawing(grid, partial(read_yolo, path, len(classes)))
+    def _drawing(self, grid: str, source: LabelSource) -> Drawing:
+        if isinstance(source, Sheet):
+            return Drawing(grid, partial(Annotation.of, source, self.coding.names))
+        return Drawing(grid, partial(read_yolo, source, len(self.file.classes)))
 
-    def _each(self, board: str, finders: dict[Any, Callable[[], Found]]) -> dict[Any, Found]:
+    def _each(self, board: str, finders: Mapping[Any, Callable[[], Found]]) -> dict[Any, Found]:
         found = {}
         for key, find in finders.items():
             try:
@@ -235,12 +274,3 @@ class _Describer:
         if isinstance(given, str):
             return read_alignment(self.finder.find(given, ""))
         return from_matrix(given)
-
-
-def _split(entry: SplitEntry, labelled: set[str]) -> Split:
-    parts = {part: getattr(entry, part) for part in PARTS}
-    return {
-        part: tuple(board for board in dict.fromkeys(boards) if board in labelled)
-        for part, boards in parts.items()
-        if boards is not None
-    }

@@ -6,8 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from fusion.io.labels import Coding, read_labels
-from fusion.io.locations import Location
+from fusion.io.labels import Coding, LabelSource, read_labels
 from fusion.store.dataset import Dataset
 from fusion.store.manifest import SceneLayout
 from fusion.store.sources.patterns import ID
@@ -63,7 +62,7 @@ def _layout(file: DatasetFile) -> SceneLayout:
     return SceneLayout(maps=maps, split_seed=file.split_seed)
 
 
-def _overlaps(paths: Mapping[str, Location], coding: Coding) -> Iterator[str]:
+def _overlaps(paths: Mapping[str, LabelSource], coding: Coding) -> Iterator[str]:
     try:
         masks = {part: read_labels(path, coding) != UNLABELLED for part, path in paths.items()}
     except FusionError:

@@ -37,6 +37,14 @@ class Finder:
     def ids(self, pattern: str) -> set[str]:
         return set(self._found[pattern]) - {""}
 
+    def find_all(self, pattern: str) -> list[Location]:
+        """The files of a pattern without an id. If there is none, the path where it should be."""
+        return self._found[pattern].get("") or [self.find(pattern, "")]
+
+    def files(self, board: str) -> list[Location]:
+        """What all the patterns match for one `board`."""
+        return [path for found in self._found.values() for path in found.get(board, ())]
+
     def find(self, pattern: str, board: str) -> Location:
         """The file of a board. If there is none, the path where it should be."""
         found = self._found[pattern].get(board if ID in pattern else "", [])

@@ -1,37 +1,36 @@
-"""What YOLO, VOC and COCO datasets share: each board is one picture with boxes."""
+"""What the layouts share in which each sample is one picture."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fusion.io.annotations import Annotation
 from fusion.io.formats import PICTURES
-from fusion.io.labels import Coding
+from fusion.io.labels import Coding, LabelSource
 from fusion.io.locations import is_hidden
 from fusion.io.raw import Reading
 from fusion.store.dataset import Board, Camera, Capture, Dataset, Drawing, Split
+from fusion.store.sources.names import Names
+from fusion.store.sources.split_lists import stated_split
 from registry import UNLABELLED, FusionError
 
 MODALITY = "rgb"
 SUFFIXES = (*PICTURES, ".tif", ".tiff")
 
-_PART_NAMES = {"train": "train(ing|val)?", "val": "val(id|idation)?", "test": "test(ing)?"}
-_COPY = re.compile(r"(_(jpe?g|png|bmp|tiff?|webp))?\.rf\.\w+$", re.IGNORECASE)
-_SIDE = re.compile(r"[-_ .](top|bottom|front|back)[-_ ]?\d*$", re.IGNORECASE)
-
 
 @dataclass(frozen=True)
 class Picture:
+    """A photo with its `boxes` or its `mask`. Without a `part`, it is for training unless drawn."""
+
     path: Path
     part: str | None
-    """None where the dataset has no splits."""
-    read: Callable[[], Annotation]
+    boxes: Callable[[], Annotation] | None = None
+    mask: LabelSource | None = None
 
 
 def pictures_in(folder: Path) -> list[Path]:
-    """At any depth."""
+    """The pictures in `folder`, at any depth."""
     return sorted(
         path
         for path in folder.rglob("*")
@@ -40,19 +39,24 @@ def pictures_in(folder: Path) -> list[Path]:
     )
 
 
-def part_named(*names: str) -> str | None:
-    """The part that the first telling name stands for, as in `instances_val2017` or `valid`."""
-    for name in names:
-        words = re.findall("[a-z]+", name.lower())
-        for part, pattern in _PART_NAMES.items():
-            if any(re.fullmatch(pattern, word) for word in words):
-                return part
-    return None
-
-
 def picture_dataset(
-    name: str, classes: Sequence[str], pictures: Sequence[Picture], problems: Sequence[str] = ()
+    name: str,
+    root: Path,
+    classes: Sequence[str],
+    pictures: Sequence[Picture],
+    problems: Sequence[str] = (),
+    coding: Coding | None = None,
 ) -> Dataset:
+    """A dataset of photos, split by their parts or else by the lists under `root`.
+
+    Args:
+        name: For messages.
+        root: The dataset's folder.
+        classes: Their names.
+        pictures: A photo may occur once for each part that claims it.
+        problems: What the layout's reader found wrong.
+        coding: How to read the masks, if the pictures have masks.
+    """
     if not pictures:
         raise FusionError("\n".join([f"{name} has no pictures.", *problems[:20]]))
     if not 0 < len(classes) <= UNLABELLED:
@@ -60,21 +64,29 @@ def picture_dataset(
     if repeated := [label for label, count in Counter(classes).items() if count > 1]:
         raise FusionError(f"{name} has two classes named {repeated[0]!r}. Rename one.")
 
-    ids = _ids({picture.path for picture in pictures})
-    boards = {
-        picture.path: Board(
-            id=ids[picture.path],
-            group=_SIDE.sub("", _COPY.sub("", ids[picture.path])),
-            captures={MODALITY: Capture(picture.path, Reading())},
-            boxes=Drawing(MODALITY, picture.read),
-        )
-        for picture in pictures
-    }
-    parts: dict[str, dict[str, None]] = {}
-    for picture in pictures:
-        parts.setdefault(picture.part or "train", {})[ids[picture.path]] = None
-    split = {part: tuple(members) for part, members in parts.items()}
-    return box_dataset(name, classes, {MODALITY: Camera()}, [*boards.values()], split, problems)
+    ids = _ids(list(dict.fromkeys(picture.path for picture in pictures)))
+    boards = {picture.path: _board(ids[picture.path], picture) for picture in pictures}
+    split = split_of([(ids[picture.path], picture.part) for picture in pictures])
+    if split.keys() == {"train"}:
+        folders = {path.parent for path in ids}
+        above = {up for one in folders for up in (one, *one.parents) if up.is_relative_to(root)}
+        files = {sample: [path] for path, sample in ids.items()}
+        kind = "Segmentation" if coding else "Main"
+        split = stated_split({root, *above}, lambda: Names(files), list(files), kind) or split
+    dataset = box_dataset(name, classes, {MODALITY: Camera()}, [*boards.values()], split, problems)
+    return replace(dataset, coding=coding) if coding else dataset
+
+
+def split_of(claims: Sequence[tuple[str, str | None]]) -> Split:
+    """From `claims` of a sample and its part. What no single part claims is for training."""
+    parts: dict[str, dict[str, None]] = {"train": {}}
+    for sample, part in claims:
+        if part in ("train", "val", "test"):
+            parts.setdefault(part, {})[sample] = None
+    held_out = {*parts.get("val", ()), *parts.get("test", ())}
+    in_order = dict.fromkeys(sample for sample, _ in claims)
+    train = [sample for sample in in_order if sample in parts["train"] or sample not in held_out]
+    return {part: tuple(members) for part, members in parts.items()} | {"train": tuple(train)}
 
 
 def box_dataset(
@@ -85,7 +97,7 @@ def box_dataset(
     split: Split,
     problems: Sequence[str],
 ) -> Dataset:
-    """The first camera is the frame, and the boxes are drawn on it."""
+    """A dataset whose first camera is the frame, on which the labels are drawn."""
     frame = next(iter(cameras))
     return Dataset(
         name=name,
@@ -100,7 +112,17 @@ def box_dataset(
     )
 
 
-def _ids(paths: set[Path]) -> dict[Path, str]:
+def _board(sample: str, picture: Picture) -> Board:
+    return Board(
+        id=sample,
+        group=sample,
+        captures={MODALITY: Capture(picture.path, Reading())},
+        labels={("default", MODALITY): picture.mask} if picture.mask else {},
+        boxes=Drawing(MODALITY, picture.boxes) if picture.boxes else None,
+    )
+
+
+def _ids(paths: list[Path]) -> dict[Path, str]:
     """A file's stem or, where that is not its alone, what sets its path apart from the others'."""
     stems = Counter(path.stem for path in paths)
     common = set.intersection(*({*path.parent.parts} for path in paths))

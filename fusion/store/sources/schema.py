@@ -1,6 +1,7 @@
-"""The keys of dataset.yaml. docs/data.md explains each."""
+"""The keys of dataset.yaml. docs/data.md and docs/labels.md explain each."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 from unicodedata import normalize
 
@@ -15,10 +16,12 @@ from pydantic import (
     model_validator,
 )
 
-from fusion.io.labels import Coding, Colour
+from fusion.io.labels import Coding, Colour, Edges
 from fusion.io.raw import Positive, Reading
 from fusion.store.pairing import SCALES
-from registry import UNLABELLED
+from registry import UNLABELLED, unknown
+
+NO_CLASS = "unlabelled"
 
 
 def _name(name: str) -> str:
@@ -49,6 +52,22 @@ def _code(given: Any) -> int | Colour:
         except ValueError:
             pass
     raise ValueError("give a whole number, or a colour as red, [255, 0, 0] or '#ff0000' in quotes.")
+
+
+def _ignored(given: object) -> object:
+    """NaN is unlabelled in any case. A colour stays text too: a shape's label may be `tan`."""
+    listed = _listed(given)
+    if not isinstance(listed, list):
+        return listed
+    found: list[object] = []
+    for one in listed:
+        if not isinstance(one, str):
+            found.append(_code(one))
+        elif one.lower().strip(".") != "nan":
+            found.append(one)
+            with suppress(ValueError):
+                found.append(_code(one))
+    return found
 
 
 def _classes(given: object) -> object:
@@ -94,7 +113,7 @@ class ModalityEntry(_Entry, Reading):
 
 
 class SplitEntry(_Entry):
-    train: Ids
+    train: Ids = []
     val: Ids | None = Field(None, validation_alias=AliasChoices("val", "validation", "valid"))
     test: Ids = []
 
@@ -117,7 +136,9 @@ class AlignmentEntry(_Entry):
 class DatasetFile(_Entry):
     version: Literal["1"] = "1"
     classes: Annotated[dict[str, Code], BeforeValidator(_classes), Field(max_length=255)] = {}
-    ignore: Annotated[list[Code], BeforeValidator(_listed)] = []
+    ignore: Annotated[list[int | Colour | str], BeforeValidator(_ignored)] = []
+    undrawn: str | None = None
+    mask_edges: Edges = "auto"
     modalities: dict[
         Name,
         Annotated[
@@ -138,6 +159,7 @@ class DatasetFile(_Entry):
     exclude: Ids = []
     unlabelled: Ids = []
     groups: dict[str, Ids] = {}
+    group_by: str | None = None
     splits: SplitEntry | None = None
     split_sets: dict[Name, SplitEntry] = {}
     split_seed: int = Field(0, ge=0)
@@ -154,7 +176,11 @@ class DatasetFile(_Entry):
             raise ValueError("`classes` must name the classes of the boxes.")
         if "default" in (*self.label_sets, *self.split_sets):
             raise ValueError("`default` is the name of `labels` and `splits`. Choose another.")
-        codes = Counter([*self.classes.values(), *self.ignore])
+        if self.undrawn and self.undrawn not in (NO_CLASS, *self.classes):
+            raise ValueError(
+                f"undrawn: {unknown('class', self.undrawn, [*self.classes, NO_CLASS])}"
+            )
+        codes = Counter([*self.classes.values(), *dict.fromkeys(self.ignore)])
         if repeated := [code for code, count in codes.items() if count > 1]:
             raise ValueError(
                 f"{repeated[0]} stands for two things in `classes` and `ignore`. To ignore a "
@@ -175,9 +201,17 @@ class DatasetFile(_Entry):
 
     @property
     def coding(self) -> Coding:
-        labels = {code: label for label, code in enumerate(self.classes.values())}
+        """How the files of labels are understood."""
+        labels: dict[object, int] = {code: n for n, code in enumerate(self.classes.values())}
         labels |= dict.fromkeys(self.ignore, UNLABELLED)
+        names = {name: label for name, label in labels.items() if isinstance(name, str)}
+        names |= {name: label for label, name in enumerate(self.classes)}
+        # Each of a scene's label maps leaves the others' pixels undrawn.
+        undrawn = self.undrawn or (NO_CLASS if self.label_maps else None)
         return Coding(
+            names=names,
+            undrawn=names.get(undrawn, UNLABELLED) if undrawn else None,
+            edges=self.mask_edges,
             values={code: label for code, label in labels.items() if isinstance(code, int)},
             colours={code: label for code, label in labels.items() if isinstance(code, tuple)},
         )

@@ -1,18 +1,18 @@
 """Check the parts that were found against a list of those that should be there."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import cv2
 import numpy as np
 
 from fusion.io.annotations import number_in
 from fusion.io.boxes import Boxes
-from fusion.io.text import read_lines
+from fusion.io.spreadsheets import DELIMITERS, read_rows
 from fusion.tasks.visualisation import outlined
 from registry import FusionError, unknown
 
@@ -61,22 +61,18 @@ class Finding:
 
 def read_parts(path: Path, classes: Sequence[str], shape: tuple[int, int]) -> list[Part]:
     """A table with a header, whose positions are the parts' centres in the picture's pixels."""
-    lines = read_lines(path)
-    if len(lines) > MAX_PARTS + TITLE_LINES:
+    delimiter, rows, places = _table(path)
+    if len(rows) > MAX_PARTS:
         raise FusionError(f"{path} has over {MAX_PARTS:,} parts, which is the limit.")
-    start, delimiter, places = _header(lines, path)
-    rows = (_cells(line, delimiter) for line in lines[start:])
 
-    labels = {name.casefold(): label for label, name in enumerate(classes)}
+    labels = {_plain(name): label for label, name in enumerate(classes)}
     labels |= {name: label for label, name in enumerate(classes)}
     parts = []
-    for number, row in enumerate(rows, start + 1):
-        if not any(row):
-            continue
+    for number, row in rows:
         where = f"{path}, line {number},"
         designator, *position, name = (row[at] if at < len(row) else "" for at in places)
         x, y = (_coordinate(text, delimiter, where) for text in position)
-        if (label := labels.get(name, labels.get(name.casefold()))) is None:
+        if (label := labels.get(name, labels.get(_plain(name)))) is None:
             raise FusionError(f"{path}, line {number}: {unknown('class', name, classes)}")
         if not (0 <= x <= shape[1] and 0 <= y <= shape[0]):
             raise FusionError(
@@ -90,22 +86,34 @@ def read_parts(path: Path, classes: Sequence[str], shape: tuple[int, int]) -> li
     return parts
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=delimiter))]
+def _table(path: Path) -> tuple[str, list[tuple[int, list[str]]], list[int]]:
+    """The delimiter, the rows under the header, and each column's place. Titles may precede."""
+    unreadable = None
+    for delimiter in DELIMITERS:
+        try:
+            rows = [(number, row) for number, row in read_rows(path, delimiter) if any(row)]
+        except FusionError as error:
+            unreadable = error
+            continue
+        for at, (_, header) in enumerate(rows[:TITLE_LINES], 1):
+            names = [re.sub(r"[(\[](px|pixels?)[)\]]|[^a-z]", "", cell.lower()) for cell in header]
+            places = [[names.index(n) for n in own if n in names] for own in _COLUMNS.values()]
+            if all(places):
+                body = [(number, row) for number, row in rows[at:] if row != header]
+                return delimiter, body, [first for first, *_ in places]
+    raise unreadable or FusionError(
+        f"{path} has no header that names the columns {', '.join(_COLUMNS)}."
+    )
 
 
-def _header(lines: list[str], path: Path) -> tuple[int, str, list[int]]:
-    """The header's line number, its delimiter, and the place of each column. Titles may precede."""
-    for number, line in enumerate(lines[:TITLE_LINES], 1):
-        delimiter = max(",;\t", key=line.count)
-        names = [re.sub("[^a-z]", "", name.lower()) for name in _cells(line, delimiter)]
-        places = [[names.index(name) for name in own if name in names] for own in _COLUMNS.values()]
-        if all(places):
-            return number, delimiter, [first for first, *_ in places]
-    raise FusionError(f"{path} has no header that names the columns {', '.join(_COLUMNS)}.")
+def _plain(text: str) -> str:
+    return normalize("NFKC", text).casefold()
 
 
 def _coordinate(text: str, delimiter: str, where: str) -> float:
+    text = re.sub(r"(?<=\d)[ '](?=\d{3})", "", _plain(text))  # As in 1 200.
+    if re.fullmatch(r"\d{1,3}(,\d{3})+\.\d+|\d{1,3}(\.\d{3})+,\d+", text):
+        text = re.sub(r"[,.](?=.*[,.])", "", text)
     marks = "," if delimiter == "," else ",."
     if re.fullmatch(rf"[1-9]\d?[{marks}]\d{{3}}", text):
         raise FusionError(

@@ -64,10 +64,9 @@ def parse_header(content: bytes, name: str) -> Header:
     """
     if content.startswith((b"#?RADIANCE", b"#?RGBE")):
         raise FusionError(f"{name} is a Radiance picture, not an ENVI header. Save it as TIFF.")
-    if content.isascii() and not content.strip(b"\0\x1a \t\r\n"):
+    text = decode(content, name).strip()
+    if not text:
         raise FusionError(f"{name} is empty. Copy it again.")
-    is_padded = content.endswith(b"\0\0")
-    text = decode(content.rstrip(b"\0") if is_padded else content, name).strip("\0\x1a \t\r\n")
     if "NROWS" in text.upper() and text[:4].upper() != "ENVI":
         raise FusionError(f"{name} is an ESRI header, not ENVI's. Give the path of its data file.")
     if text[:4].upper() != "ENVI":

@@ -44,3 +44,18 @@ def test_a_capture_folder_is_one_board(find):
 def test_inputs_that_cannot_be_paired_are_refused(find, rgb, cause):
     with pytest.raises(FusionError, match=cause):
         find("a.jpg z.jpg a.hdr b.hdr", rgb=rgb, hsi="*.hdr")
+
+
+@pytest.mark.parametrize("form", [list, ",".join])
+def test_the_files_of_a_stack_are_paired_in_order(tiny_store, tmp_path, form):
+    for name in ("S1_before_a", "S1_before_b", "S2_after_a", "S2_after_c"):
+        (tmp_path / f"{name}.png").touch()
+    photo = tiny_store.preparation.modalities["rgb"].model_copy(update={"file_bands": (3, 3)})
+    stacked = tiny_store.preparation.model_copy(update={"modalities": {"rgb": photo}})
+    given = form([f"{tmp_path}/*before*", f"{tmp_path}/*after*"])
+    samples = find_samples({"rgb": given}, stacked).samples.values()
+    assert [[path and path.stem[3:] for path in files["rgb"]] for files in samples] == [
+        ["before_a", "after_a"],
+        ["before_b", None],
+        [None, "after_c"],
+    ]

@@ -106,3 +106,68 @@ def test_exposures_that_no_one_factor_relates_are_refused(tmp_path, counts):
         write_envi(tmp_path / f"{prefix}scan.hdr", values, fields=times)
     with pytest.raises(FusionError, match="exposures"):
         open_raster(tmp_path)
+
+
+def timed(folder, counts, scan, white):
+    for prefix, values in counts.items():
+        header = write_envi(folder / f"{prefix}scan.hdr", values)
+        header.write_text(header.read_text() + (white if prefix else scan), encoding="utf-8")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("scan", "white", "ratio"),
+    [
+        ("tint = 1e-2", "tint = 0.01", 1),
+        ("exposure time = 1.0E-02", "exposure time = 5.0E-03", 2),
+        ("exposure = 1,9", "exposure = 2,0", 0.95),
+        ("shutter = 0.02 s", "shutter = 20ms", 1),
+        ("shutter = 1/100 s", "Exposure Time (µs) = 5000", 2),
+        ("integration time = 4\nintegration time units = ms", "exposure_ms = {8}", 0.5),
+        ("exposure = auto", "exposure = 20", 1),
+    ],
+)
+def test_exposures_in_any_notation(tmp_path, counts, scan, white, ratio):
+    values = open_raster(timed(tmp_path, counts, scan, white)).read()
+    np.testing.assert_allclose(values, reflectance(*counts.values()) / ratio, atol=1e-5)
+
+
+@pytest.mark.parametrize(("scan", "white"), [("0.02 s", "20"), ("0.02", "20"), ("3 ticks", "5 ms")])
+def test_exposures_that_cannot_be_compared_are_refused(tmp_path, counts, scan, white):
+    with pytest.raises(FusionError, match="cannot be compared"):
+        open_raster(timed(tmp_path, counts, f"tint = {scan}", f"tint = {white}"))
+
+
+@pytest.mark.parametrize("named", ["white", "dark"])
+def test_naming_one_reference_keeps_the_other(tmp_path, counts, named):
+    expected = reflectance(*counts.values())
+    path = write_envi(tmp_path / "elsewhere/x.hdr", counts.pop(f"{named.upper()}REF_"))
+    raster = open_raster(capture(tmp_path, counts), Reading(**{named: path}))
+    np.testing.assert_allclose(raster.read(), expected, atol=1e-6)
+
+
+def test_a_saturated_white_is_refused_in_the_bands_in_use(tmp_path, counts):
+    counts["WHITEREF_"][..., 2:4] = counts["WHITEREF_"][:, 7, 5] = 4095
+    with pytest.raises(FusionError, match=r"saturated.*drop_bands: \[2-3\]"):
+        open_raster(capture(tmp_path, counts))
+    values = open_raster(tmp_path, Reading(drop_bands=[2, 3])).read()
+    assert np.argwhere(np.isnan(values[0])).tolist() == [[7, 3]]
+
+
+def test_a_white_within_the_noise_measures_nothing(tmp_path, counts):
+    noise = np.random.default_rng(1).integers(93, 113, counts["WHITEREF_"].shape, np.uint16)
+    counts["WHITEREF_"][..., :2] = noise[..., :2]
+    assert open_raster(capture(tmp_path, counts)).kept == (2, 3, 4, 5, 6, 7)
+    with pytest.raises(FusionError, match="noise"):
+        open_raster(capture(tmp_path, counts | {"WHITEREF_": noise}))
+
+
+@pytest.mark.parametrize("scale", [None, 10000])
+def test_reflectance_is_not_calibrated_twice(tmp_path, counts, scale):
+    done = reflectance(*counts.values())
+    values = (done * scale).astype(np.uint16) if scale else done
+    header = write_envi(tmp_path / "x.hdr", values, fields={"reflectance scale factor": scale})
+    shared = open_raster(capture(tmp_path, counts) / "capture").references
+    np.testing.assert_allclose(open_raster(header, references=shared).read(), done, atol=1e-4)
+    with pytest.raises(FusionError, match="twice"):
+        open_raster(header, Reading(white=tmp_path / "capture/WHITEREF_scan.hdr"))

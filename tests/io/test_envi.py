@@ -63,6 +63,8 @@ def test_an_odd_header_offset(tmp_path, cube):
     "content",
     [
         CLEAN.upper().encode(),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode() + bytes(9),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace(" = ", "\t=").encode(),
@@ -93,6 +95,8 @@ def test_spellings_of_one_header(content):
         ("ENVI", "NROWS 5", "ESRI"),
         ("lines", "\0\1", "not plain text"),
         ("bands = 3", "bands = 99999", "limit"),
+        ("bands = 3", "bands = 1\nfile type = ENVI Spectral Library", "spectral library"),
+        ("ENVI", "#?RADIANCE", "Radiance picture"),
     ],
 )
 def test_a_bad_header_names_its_cause(old, new, message):
@@ -168,3 +172,24 @@ def test_real_headers_without_data(real_data):
     assert parse_header((folder / "resonon_pika.bip.hdr").read_bytes(), "x").shape == (3, 3, 240)
     with pytest.raises(FusionError, match="ESRI"):
         open_raster(folder / "arcgis.hdr")
+
+
+@pytest.mark.parametrize(
+    ("fields", "gain", "offset"),
+    [
+        ({"data gain values": [1, 2] * 8, "data offset values": [-3] * 16}, [1, 2] * 8, -3),
+        ({"data gain values": [0.01] * 16, "reflectance scale factor": 100}, 0.01, 0),
+        ({"data gain values": [7] * 16, "data reflectance gain values": [0.5] * 16}, 0.5, 0),
+    ],
+)
+def test_gains_and_offsets_scale_once(tmp_path, cube, fields, gain, offset):
+    raster = open_raster(write_envi(tmp_path / "x", cube, fields=fields))
+    np.testing.assert_allclose(raster.read(bands=[3, 0]), (cube * gain + offset)[..., [3, 0]], 1e-6)
+
+
+def test_bytes_that_the_header_explains(tmp_path, cube):
+    fields = {"file type": "PCI", "major frame offsets": [3, 16]}
+    header = write_envi(tmp_path / "x", cube, fields=fields)
+    lines = (bytes(3) + line.T.tobytes() + bytes(16) for line in cube)
+    (tmp_path / "x").write_bytes(b"".join(lines) + bytes(512))
+    np.testing.assert_array_equal(open_raster(header).read(), cube)

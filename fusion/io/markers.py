@@ -41,6 +41,10 @@ class Bulk:
         for marker in (*_CERTAIN, *_POSSIBLE) if ordered.size else ():
             if ordered.size and marker in (ordered[0], ordered[-1]):
                 ordered = ordered[ordered != marker]
+        for end in (0, -1) if ordered.size else ():
+            rest = ordered[ordered != ordered[end]]
+            if rest.size and abs(ordered[end]) > _FAR * max(-rest[0], rest[-1], 1):
+                ordered = rest
         if not ordered.size:
             return cls(name, 0, 0, is_float, is_clipped)
         tail = ordered.size // 200
@@ -64,6 +68,8 @@ class Bulk:
                 )
 
     def _is_marker(self, values: np.ndarray, extreme: np.float32) -> bool:
+        if self.low == self.high == 0 and extreme > 0:  # Black and white, as a mask is.
+            return False
         here = values == extreme
         reach = max(-self.low, self.high, 1)
         is_flat = bool(here.all(axis=2).any())

@@ -109,6 +109,8 @@ def _guarded(raster: Raster, pixels: np.ndarray) -> Raster:
     if references := raster.references:  # Whatever is as bright as white is a measurement.
         white = float(np.nanmax(references.dark + references.span))
         bulk = replace(bulk, high=max(bulk.high, white))
+    elif raw.is_picture and raw.values.shape[2] >= 3:
+        bulk = replace(bulk, high=max(bulk.high, raw.divisor))
 
     guarded = raster.changed(bulk=bulk)
     lines, samples, bands = raster.shape

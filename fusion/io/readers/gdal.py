@@ -86,7 +86,7 @@ def _as_shown(dataset: Any, values: np.ndarray, name: str) -> RawCube:
     if _OTHER_COLOURS.intersection(meanings):
         raise FusionError(f"{name} holds {', '.join(meanings)} in {bits} bits. Save it as RGB.")
 
-    if meanings[0] == "palette" and len(meanings) <= 2:
+    if meanings[0] == "palette" and len(meanings) <= 2 and not (is_inverted and bits >= 8):
         return _from_palette(values, dataset.colormap(1), name, is_inverted)
 
     alpha = None
@@ -107,7 +107,7 @@ def _as_shown(dataset: Any, values: np.ndarray, name: str) -> RawCube:
 def _from_palette(
     values: np.ndarray, palette: dict[int, tuple], name: str, is_grey: bool
 ) -> RawCube:
-    """GDAL also shows one bit a pixel, and grey with 0 for white, as palettes."""
+    """GDAL also shows grey of a few bits as a palette."""
     colours = np.zeros((np.iinfo(values.dtype).max + 1, 4), np.uint8)
     colours[list(palette)] = list(palette.values())
     is_grey = is_grey or (len(palette) == 2 and not np.ptp(colours[:2, :3], axis=1).any())
@@ -127,7 +127,7 @@ def _with_statements(raw: RawCube, dataset: Any) -> RawCube:
         is_lossy=dataset.driver == "GTiff" and any(c in compression for c in ("JPEG", "WEBP"))
         and not is_lossless,
     )  # fmt: skip
-    if dataset.colorinterp[0].name == "palette":
+    if dataset.colorinterp[0].name == "palette" and raw.alpha is not None:
         return raw  # The palette has made the no-data entry transparent.
 
     bands = raw.values.shape[2]

@@ -66,6 +66,8 @@ class Manifest(BaseModel):
     entries: list[Entry]
     published: tuple[Published, ...] = ()
     threads: int | None = None
+    trials: int | None = None
+    """How many settings were tried for each variant, if the study was tuned."""
     is_scene: bool = False
     references: bool = False
     """Whether single-modality baselines are checked against a per-pixel model."""

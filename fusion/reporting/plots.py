@@ -61,7 +61,7 @@ def colours_for(names: Sequence[str]) -> dict[str, str]:
 
 
 def intervals(comparisons: Sequence[Comparison], metric: str) -> Plot:
-    axes = _axes(0.65 + 0.55 * len(comparisons))
+    axes = new_axes(0.65 + 0.55 * len(comparisons))
     for row, own in enumerate(comparisons):
         colour = VERDICT_COLOURS.get(own.verdict, FAINT)
         if own.interval:
@@ -76,7 +76,7 @@ def intervals(comparisons: Sequence[Comparison], metric: str) -> Plot:
     axes.xaxis.set_major_locator(MaxNLocator(6))
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
-    return _plot(axes, "intervals", "Differences from the baseline")
+    return as_plot(axes, "intervals", "Differences from the baseline")
 
 
 def against_cost(
@@ -86,7 +86,7 @@ def against_cost(
     metric: str,
     colours: Mapping[str, str],
 ) -> Plot:
-    axes = _axes(3)
+    axes = new_axes(3)
     for number, variant in enumerate(variants, 1):
         score, *_ = variant.test.values()
         if score and (place := getattr(variant, cost)):
@@ -104,14 +104,14 @@ def against_cost(
     axes.set(xlabel=label, ylabel=metric)
     axes.margins(0.15)
     axes.grid()
-    return _plot(axes, cost, f"Accuracy against {label}")
+    return as_plot(axes, cost, f"Accuracy against {label}")
 
 
 def curves(
     histories: Mapping[str, Sequence[np.ndarray]], name: str, label: str, colours: Mapping[str, str]
 ) -> Plot:
     """Each history is a run's (step, value) rows. Runs are faint, and their mean is bold."""
-    axes = _axes(3)
+    axes = new_axes(3)
     for variant, runs in histories.items():
         for rows in runs:
             axes.plot(*rows.T, color=colours[variant], linewidth=0.7, alpha=0.3)
@@ -122,7 +122,7 @@ def curves(
     axes.set(xlabel="step", ylabel=label)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.grid()
-    return _plot(axes, name, label[0].upper() + label[1:])
+    return as_plot(axes, name, label[0].upper() + label[1:])
 
 
 def history(series: Mapping[str, np.ndarray], title: str, kept_step: int) -> Plot:
@@ -133,7 +133,7 @@ def history(series: Mapping[str, np.ndarray], title: str, kept_step: int) -> Plo
         title: What they show.
         kept_step: The step whose weights the run kept.
     """
-    axes = _axes(2.6 + 0.2 * (len(series) // 3))
+    axes = new_axes(2.6 + 0.2 * (len(series) // 3))
     for index, rows in enumerate(series.values()):
         dashes = ("-", "--", ":")[index // len(COLOURS) % 3]
         axes.plot(*rows.T, f".{dashes}", color=COLOURS[index % len(COLOURS)])
@@ -143,7 +143,7 @@ def history(series: Mapping[str, np.ndarray], title: str, kept_step: int) -> Plo
     axes.grid()
     if len(series) > 1:
         _legend(axes, list(series))
-    return _plot(axes, title, title)
+    return as_plot(axes, title, title)
 
 
 def spectra(
@@ -157,7 +157,7 @@ def spectra(
         name: The plot's file name.
         title: Its caption.
     """
-    axes, labels = _axes(3), []
+    axes, labels = new_axes(3), []
     for (label, values), colour in zip(groups.items(), (*COLOURS[:2], INK), strict=False):
         if len(values):
             places = wavelengths or range(values.shape[1])
@@ -168,7 +168,7 @@ def spectra(
     axes.set(xlabel="wavelength, nm" if wavelengths else "band")
     axes.grid()
     _legend(axes, labels)
-    return _plot(axes, name, title)
+    return as_plot(axes, name, title)
 
 
 def against_share(series: Mapping[str, np.ndarray], label: str) -> Plot:
@@ -178,7 +178,7 @@ def against_share(series: Mapping[str, np.ndarray], label: str) -> Plot:
         series: (share, mean, standard deviation) rows by name.
         label: The score's name.
     """
-    axes = _axes(3 + 0.2 * (len(series) // 3))
+    axes = new_axes(3 + 0.2 * (len(series) // 3))
     for rows, colour in zip(series.values(), cycle(COLOURS)):
         axes.plot(rows[:, 0], rows[:, 1], "o-", color=colour)
         axes.vlines(rows[:, 0], rows[:, 1] - rows[:, 2], rows[:, 1] + rows[:, 2], color=colour)
@@ -189,12 +189,12 @@ def against_share(series: Mapping[str, np.ndarray], label: str) -> Plot:
     axes.grid()
     if len(series) > 1:
         _legend(axes, list(series))
-    return _plot(axes, "labels", "The score against the share of labels")
+    return as_plot(axes, "labels", "The score against the share of labels")
 
 
 def probe_bars(probes: Probes, chosen: Sequence[Probe], name: str, title: str) -> Plot:
     """All of a run's panels share one scale, so that a small change looks small."""
-    axes = _axes(0.7 + 0.27 * len(chosen))
+    axes = new_axes(0.7 + 0.27 * len(chosen))
     changes = [probe.score - probes.undisturbed for probe in chosen]
     bars = axes.barh(range(len(chosen)), changes, 0.65, color=ACCENT)
     axes.bar_label(bars, [f"{c:+z.3f}".replace("-", "−") for c in changes], padding=3, size=9)
@@ -209,12 +209,12 @@ def probe_bars(probes: Probes, chosen: Sequence[Probe], name: str, title: str) -
     axes.axvline(0, color=INK, linewidth=0.9)
     axes.spines["left"].set_visible(False)
     axes.tick_params(axis="y", length=0)
-    return _plot(axes, name, title)
+    return as_plot(axes, name, title)
 
 
 def boxes(groups: Mapping[str, np.ndarray], colours: Sequence[str], title: str, label: str) -> Plot:
     """A box for each group, from the top down, with whiskers to the 5th and 95th percentile."""
-    axes = _axes(0.8 + 0.22 * len(groups))
+    axes = new_axes(0.8 + 0.22 * len(groups))
     drawn = axes.boxplot(
         list(groups.values()),
         orientation="horizontal",
@@ -231,10 +231,11 @@ def boxes(groups: Mapping[str, np.ndarray], colours: Sequence[str], title: str, 
     axes.xaxis.set_major_locator(MaxNLocator(3))
     axes.grid(axis="x")
     axes.invert_yaxis()
-    return _plot(axes, title, title)
+    return as_plot(axes, title, title)
 
 
-def _axes(height: float) -> Axes:
+def new_axes(height: float) -> Axes:
+    """Empty axes of the usual width, this many inches high."""
     return Figure((WIDTH, height), layout="constrained").subplots()
 
 
@@ -246,7 +247,8 @@ def _legend(axes: Axes, labels: Sequence[str]) -> None:
     axes.figure.legend(lines, names, loc="outside upper center", ncols=columns, fontsize=9)
 
 
-def _plot(axes: Axes, name: str, title: str) -> Plot:
+def as_plot(axes: Axes, name: str, title: str) -> Plot:
+    """What was drawn on the axes, under a file name and a caption."""
     text = io.StringIO()
     assert isinstance(axes.figure, Figure)
     axes.figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})

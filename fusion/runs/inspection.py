@@ -42,9 +42,7 @@ class RunDescription(BaseModel):
             f"store     {self.store}{' (simulated)' if self.simulated else ''}",
         ]
         if self.finished:
-            lines.append(
-                f"weights   {self.parameters:,}, from step {self.best_step} of {self.steps}"
-            )
+            lines.append(f"weights   {self.parameters:,}, {self._origin()}")
         lines += [f"{split:<9} {self.metric} {score:.3f}" for split, score in self.scores.items()]
         return "\n".join([*lines, self.caveat] if self.caveat else lines)
 

@@ -79,6 +79,11 @@ class Record(BaseModel):
         chosen = self.outcome.chosen if self.outcome else {}
         return make_task(self.recipe, self.classes, chosen)
 
+    def without_split(self, split: str) -> "Record":
+        """A copy for a run that is not to be scored on this split."""
+        source = self.source.model_copy(update={"splits": self.source.splits | {split: ()}})
+        return self.model_copy(update={"source": source})
+
     def without_data(self) -> "Record":
         """A copy that says neither where the store was nor which samples it held."""
         source = self.source.model_copy(update={"path": "", "splits": {}})

@@ -23,6 +23,7 @@ from fusion.study.dispatch import Dispatcher
 from fusion.study.jobs import Job, distinct, jobs_of
 from fusion.study.loading import load_study
 from fusion.study.slurm import check_slurm
+from fusion.study.tune import StudySearches
 from fusion.study.variants import about, variants_of
 from fusion.tasks.catalogue import task_for
 from fusion.tracking.session import tracking_for
@@ -92,10 +93,12 @@ def ablate(
         baselines={variant.name: variant.against for variant in variants},
         entries=[job.entry for job in planned],
         published=config.published,
+        trials=config.tune.trials if config.tune else None,
         is_scene=store.is_scene,
         references=config.references,
     )
     earlier = earlier_manifest(folder, manifest, overwrite)
+    searches = StudySearches(config, variants, store, folder) if config.tune else None
     if dry_run:
         _build_each(planned)
         return Ablation(Path(out), _listed(planned), None)
@@ -105,7 +108,10 @@ def ablate(
     cluster = config.slurm if slurm else None
     with claimed(folder):
         with Dispatcher(planned, jobs, cluster, tracking, threads) as dispatcher:
-            start_report(folder, manifest.model_copy(update={"threads": dispatcher.threads}))
+            if searches:
+                planned = jobs_of(config, variants, store, folder, searches.run(dispatcher))
+            settled = {"threads": dispatcher.threads, "entries": [job.entry for job in planned]}
+            start_report(folder, manifest.model_copy(update=settled))
             dispatcher.run(distinct(planned), config.name)
         results, summary = write_report(folder, store)
         if tracking:

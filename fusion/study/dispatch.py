@@ -74,6 +74,8 @@ class Dispatcher:
 
 
 def _outcome(job: Job) -> str:
+    if job.is_pruned:
+        return "pruned"
     run = finished_run(job.study_folder, job.entry)
     if (failure := failure_of(job.study_folder, job.entry)) or run is None:
         return f"failed. {failure}"

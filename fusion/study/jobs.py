@@ -1,10 +1,11 @@
 """A study's runs: one for each variant, seed and fold, on equal budgets."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from fusion.recipe.loading import changed
 from fusion.recipe.modalities import restricted
@@ -21,6 +22,9 @@ from registry import FusionError, unknown
 WARM_START_SHARE = 0.5
 """Of a warm-started variant's steps, the share that its single-modality runs divide."""
 
+TuningKey = tuple[str, int | None, int | None]
+Tuned = Mapping[TuningKey, Mapping[str, Any]]
+
 
 @dataclass(frozen=True)
 class Job:
@@ -30,7 +34,8 @@ class Job:
     study_folder: Path
     plan: Plan
     parents: tuple[Plan, ...]
-    probed: bool
+    probed: bool = False
+    is_tested: bool = True
 
     @property
     def folder(self) -> Path:
@@ -49,6 +54,14 @@ class Job:
         return sum(map(_steps, (self.plan, *self.parents))) + self.plan.record.inherited_steps
 
     @property
+    def is_pruned(self) -> bool:
+        return False
+
+    def callbacks(self) -> Sequence[Any]:
+        """Lightning callbacks that watch the run, and may end it."""
+        return ()
+
+    @property
     def done(self) -> bool:
         run = finished_run(self.study_folder, self.entry)
         if run is None or (self.probed and read_probes(run) is None):
@@ -60,25 +73,60 @@ class Job:
         return True
 
 
-def jobs_of(study: Study, variants: Sequence[Variant], store: Store, folder: Path) -> list[Job]:
-    """Seed by seed, so that a study that is cut short has whole comparisons."""
-    probed = _probed(study, variants)
+def jobs_of(
+    study: Study,
+    variants: Sequence[Variant],
+    store: Store,
+    folder: Path,
+    tuned: Tuned | None = None,
+) -> list[Job]:
+    """Seed by seed, so that a study that is cut short has whole comparisons.
+
+    Args:
+        study: Its seeds, folds and probes.
+        variants: What it compares.
+        store: The data.
+        folder: The study's folder.
+        tuned: The settings that the study's searches chose.
+    """
+    probed, folders, jobs = _probed(study, variants), RunFolders(folder / RUNS), []
+    for fold, variant in budgeted_variants(study, variants, store):
+        with about(variant.name):
+            if settings := (tuned or {}).get(tuning_key(variant, fold)):
+                variant = replace(variant, recipe=changed(variant.recipe, settings, "The search"))
+            job = job_of(variant, fold, store, folder, folders)
+        is_first = variant.recipe.seed == study.seeds[0] and not fold
+        jobs.append(replace(job, probed=is_first and variant.name in probed))
+    return jobs
+
+
+def budgeted_variants(
+    study: Study, variants: Sequence[Variant], store: Store
+) -> Iterator[tuple[int | None, Variant]]:
+    """Each fold, with each variant as it is trained there with each seed."""
     folds = list(range(study.folds)) if study.folds else [None]
     budgeted = {fold: _budgeted(study, variants, fold, store) for fold in folds}
-    folders = RunFolders(folder / RUNS)
-
-    jobs = []
     for seed, fold, variant in product(study.seeds, folds, variants):
-        with about(variant.name):
-            recipe = changed(budgeted[fold][variant.name], {"seed": seed}, "seeds")
-            plan, *parents = _plans(recipe, variant.warm_start, store)
-        label = re.sub(r"[^A-Za-z0-9_]+", "-", variant.name).strip("-")[:60] or "variant"
-        place = f"seed{seed}" if fold is None else f"seed{seed}-fold{fold}"
-        run = folders.name_for(f"{label}-{place}", plan.record, [one.record for one in parents])
-        entry = Entry(variant=variant.name, seed=seed, fold=fold, run=run)
-        first = (seed, fold) == (study.seeds[0], folds[0])
-        jobs.append(Job(entry, folder, plan, tuple(parents), first and variant.name in probed))
-    return jobs
+        recipe = changed(budgeted[fold][variant.name], {"seed": seed}, "seeds")
+        yield fold, replace(variant, recipe=recipe)
+
+
+def job_of(
+    variant: Variant, fold: int | None, store: Store, folder: Path, folders: RunFolders
+) -> Job:
+    """The run of a variant whose recipe has its seed and fold, in the study at `folder`."""
+    plan, *parents = _plans(variant.recipe, variant.warm_start, store)
+    seed = variant.recipe.seed
+    label = re.sub(r"[^A-Za-z0-9_]+", "-", variant.name).strip("-")[:60] or "variant"
+    place = f"seed{seed}" if fold is None else f"seed{seed}-fold{fold}"
+    run = folders.name_for(f"{label}-{place}", plan.record, [one.record for one in parents])
+    entry = Entry(variant=variant.name, seed=seed, fold=fold, run=run)
+    return Job(entry, folder, plan, tuple(parents))
+
+
+def tuning_key(variant: Variant, fold: int | None) -> TuningKey:
+    """Seeds share a search, unless one seed's validation pixels are another's test pixels."""
+    return variant.name, fold, variant.recipe.seed if variant.recipe.data.per_class else None
 
 
 def distinct(jobs: Sequence[Job]) -> list[Job]:

@@ -13,6 +13,7 @@ from pydantic import (
 
 from fusion.recipe.schema import Names, Section
 from fusion.reporting.manifest import Published
+from fusion.study.search_space import TuneConfig
 
 MAX_RUNS = 10_000
 
@@ -71,6 +72,7 @@ class Study(Section):
     probes: bool | tuple[str, ...] = True
     published: tuple[Published, ...] = ()
     slurm: SlurmConfig = SlurmConfig()
+    tune: TuneConfig | None = None
 
     @model_validator(mode="after")
     def _has_runs(self) -> Self:

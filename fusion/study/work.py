@@ -3,7 +3,7 @@
 import gc
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cloudpickle
@@ -17,7 +17,7 @@ from fusion.study.folders import stage_folders
 from fusion.study.jobs import Job
 from fusion.study.probe import affordable_samples, probe
 from fusion.tracking.session import Tracking
-from fusion.training.plan import plan_run
+from fusion.training.plan import Plan, plan_run
 from fusion.training.train import carry_out, carry_out_tracked
 from registry import FusionError, load_plugin
 from registry.catalogue import CATALOGUES
@@ -46,15 +46,20 @@ def _train(job: Job, tracking: Tracking | None) -> None:
     if job.parents:
         folders = stage_folders(job.folder, len(job.parents))
         for parent, folder in zip(job.parents, folders, strict=True):
-            carry_out(parent, folder, overwrite=True)
+            carry_out(_scored_as(job, parent), folder, overwrite=True)
         started = {"train.warm_start": [*map(str, folders)]}
         plan = plan_run(changed(plan.recipe, started, "warm_start"), plan.store)
 
     # The folder is named after this very run, so anything else in it is a damaged copy.
     tracking = tracking and tracking.of(job.entry.title, job.entry.variant)
-    run = carry_out_tracked(plan, job.folder, True, tracking)
+    plan = _scored_as(job, plan)
+    run = carry_out_tracked(plan, job.folder, True, tracking, callbacks=job.callbacks())
     if job.probed and run.record.outcome and not job.done:
         probe(run, plan.store, samples=affordable_samples(run, plan.store))
+
+
+def _scored_as(job: Job, plan: Plan) -> Plan:
+    return plan if job.is_tested else replace(plan, record=plan.record.without_split("test"))
 
 
 @dataclass(frozen=True)

@@ -39,10 +39,7 @@ def save_as_run(
     leaked = selection.leaked(set(record.seen))
     if leaked:
         note(f"It has no test score, since it was trained or validated on {', '.join(leaked[:5])}.")
-        splits = record.source.splits | {"test": ()}
-        record = record.model_copy(
-            update={"source": record.source.model_copy(update={"splits": splits})}
-        )
+        record = record.without_split("test")
 
     with claimed(folder):
         found = same_run_in(folder, record, overwrite)

@@ -74,13 +74,8 @@ def save_model(
     for split in set(trained_on) - source.splits.keys():
         raise unknown("split for trained_on", split, source.splits)
     seen = {*plan.record.seen, *selection.fingerprints(*trained_on), *vars(model).get("seen", ())}
-    splits = source.splits | ({"val": ()} if "val" in trained_on else {})
-    changes = {
-        "is_plain_module": is_plain,
-        "seen": sorted(seen),
-        "source": source.model_copy(update={"splits": splits}),
-    }
-    plan = Plan(plan.record.model_copy(update=changes), plan.store)
+    record = plan.record.model_copy(update={"is_plain_module": is_plain, "seen": sorted(seen)})
+    plan = Plan(record.without_split("val") if "val" in trained_on else record, plan.store)
 
     network = _rebuilt(deepcopy(model).cpu().float().eval(), plan)
     imported = _fingerprint(network, trained_on)

@@ -184,7 +184,8 @@ class Selection:
 
     def test_marks(self) -> set[str]:
         """Marks that say that a run saw the test samples' pixels, though not their labels."""
-        return {f"unlabelled:{self.store.board_fingerprint(s)}" for s in self.splits["test"]}
+        marks = self._samples.fingerprints(self.splits["test"])
+        return {f"unlabelled:{mark.partition(' ')[0]}" for mark in marks}
 
     def leaked(self, seen: Collection[str]) -> list[str]:
         """Which of the test data is among the `fingerprints` of any selection, in words."""

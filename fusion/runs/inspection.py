@@ -28,6 +28,8 @@ class RunDescription(BaseModel):
     steps: int | None
     best_step: int | None
     parameters: int | None
+    members: list[str]
+    imported: bool
     metric: str
     scores: dict[str, float]
     caveat: str | None
@@ -45,6 +47,13 @@ class RunDescription(BaseModel):
             lines.append(f"weights   {self.parameters:,}, {self._origin()}")
         lines += [f"{split:<9} {self.metric} {score:.3f}" for split, score in self.scores.items()]
         return "\n".join([*lines, self.caveat] if self.caveat else lines)
+
+    def _origin(self) -> str:
+        if self.members:
+            return f"an ensemble of {len(self.members)} runs"
+        return (
+            "trained elsewhere" if self.imported else f"from step {self.best_step} of {self.steps}"
+        )
 
 
 def inspect(
@@ -95,6 +104,8 @@ def _describe_run(run: Run) -> RunDescription:
         steps=outcome.steps if outcome else None,
         best_step=outcome.best_step if outcome else None,
         parameters=outcome.parameters if outcome else None,
+        members=[member.identity for member in record.members],
+        imported=record.imported is not None,
         metric=metric,
         scores={split: value for split, value in figures.items() if value is not None},
         caveat=scores["test"].caveat if scores["test"] else None,

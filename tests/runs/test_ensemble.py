@@ -23,7 +23,7 @@ def members(train):
 def test_its_logits_are_the_mean_of_its_members(members, tiny_store, tmp_path, command):
     copies = [shutil.copytree(run.folder, tmp_path / str(i)) for i, run in enumerate(members)]
     status, printed, _ = command("ensemble", *copies, "--out", tmp_path / "both")
-    assert status == 0 and "test" in printed
+    assert status == 0 and "an ensemble of 2 runs" in printed
     for copy in copies:
         shutil.rmtree(copy)
 

@@ -111,7 +111,7 @@ def test_a_study_gives_every_variant_the_same_search(recipes, tiny_store, study_
     variants = {name: {"base": str(recipes / f"{name}.yaml")} for name in ("forest", "slow")}
     tune = {"trials": 2, "space": {"train.rate": [0.1, 0.11]}}
     study = study_file(variants=variants, seeds=[0], probes=False, tune=tune)
-    result = fusion.ablate(study, tiny_store, tmp_path / "study")
+    result = fusion.ablate(study, tiny_store, tmp_path / "study", ["train.steps=6"])
 
     forest, slow = json.loads((result.folder / "tuning/tuning.json").read_text())["searches"]
     assert len(forest["trials"]) == len(slow["trials"]) == 2

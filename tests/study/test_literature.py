@@ -45,3 +45,10 @@ def test_plugins_of_ones_own_join_in(tiny_store, store_of, tmp_path, scratch_reg
     assert found["mine-network"].recipe.model.network.name == "mine"
     assert found["mine"].against == found["mine-network"].against == ("fused",)
     assert "mine" not in variants(store_of(vnir="hsi"))
+
+
+def test_each_share_of_the_labels_faces_all_labels_on_the_same_inputs(tiny_store):
+    overrides = ["grid.inputs=[each,fused]", "baseline=label_share=1"]
+    found = {v.name: v for v in variants_of(*load_study("labels", overrides), tiny_store)}
+    assert found["label_share=0.1-rgb"].against == ("label_share=1-rgb",)
+    assert found["label_share=0.1-rgb"].recipe.data.label_share == 0.1

@@ -37,7 +37,7 @@ class Helped(BaseModel):
     format_version: int = 1
     variant: str
     modalities: list[str]
-    counts: list[list[tuple[int, int]]]
+    counts: list[list[list[int]]]
 
     @property
     def legend(self) -> dict[str, str]:

@@ -45,7 +45,9 @@ def batch_panels(run: Run, selection: Selection, cell: int) -> Iterator[Panel]:
         joined = np.vstack([*crops])
         if selection.store.modalities[name].channels == 3 and joined.max() <= 1:
             joined = (255 * joined.clip(0)).astype(np.uint8)
-        picture = in_colour(joined, run.record.modalities[name].wavelengths, joined.any(2))
+        picture = in_colour(
+            joined, run.record.modalities[name].wavelengths, np.abs(joined).max(2) > 0
+        )
         yield Panel(name, as_jpeg(_in_a_row(np.split(picture, len(crops)))))
 
     if labels_pixels(task) and not batch.labels.is_floating_point():
@@ -87,11 +89,11 @@ def gate_panels(network: Network, selection: Selection, sample: str) -> list[Pan
         panels.append(Panel(name, as_jpeg(nearest(picture, (size[0], size[1])))))
 
     padded = [side + -side % network.stride for side in shape]
-    for title, values in maps:
-        stride, groups = padded[0] / values.shape[2], values.shape[1]
+    for title, shown in maps:
+        stride, groups = padded[0] / shown.shape[2], shown.shape[1]
         names = [f"group {number}" for number in range(1, groups + 1)]
         names = list(network.modalities) if groups == len(network.modalities) > 1 else names
-        for name, map_ in zip(names, values[0].numpy(), strict=True):
+        for name, map_ in zip(names, shown[0].numpy(), strict=True):
             map_ = nearest(map_, (padded[0], padded[1]))[: shape[0], : shape[1]]
             caption = f"{title}{f', {name}' if groups > 1 else ''}, stride {stride:g}"
             caption += f": {map_.min():.2f} to {map_.max():.2f}"

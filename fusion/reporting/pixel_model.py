@@ -17,7 +17,7 @@ from fusion.io.float16 import as_float32
 from fusion.io.raster import strips
 from registry import UNLABELLED, FusionError
 
-NEIGHBOURHOODS = [
+NEIGHBOURHOODS: list[list[tuple[int, ...]]] = [
     [(0, 0)],
     list(product((-1, 0, 1), repeat=2)),
     list(product((-5, -2, 2, 5), repeat=2)),

@@ -85,7 +85,7 @@ def ablate(
     manifest = Manifest(
         name=config.name,
         task=variants[0].recipe.task,
-        classes=task_for(variants[0].recipe, store).classes,
+        classes=tuple(task_for(variants[0].recipe, store).classes),
         store=str(store.path),
         fingerprint=store.fingerprint,
         simulated=store.simulated,

@@ -1,6 +1,7 @@
 """After CMX (Zhang et al., 2023, arXiv:2203.04838)."""
 
 import math
+from typing import cast
 
 import torch
 from einops import einsum, rearrange
@@ -48,7 +49,8 @@ class Cmx(LevelFusion):
 
     def forward(self, maps: Tensor) -> Tensor:
         corrected = self._corrected([one.movedim(1, 3) for one in maps])
-        parts = [stream.split(one) for stream, one in zip(self.streams, corrected, strict=True)]
+        pairs = zip(self.streams, corrected, strict=True)
+        parts = [cast(_Stream, stream).split(one) for stream, one in pairs]
         contexts = _of_the_others([context for *_, context in parts])
         swapped = [
             stream(one, kept, queries, context)

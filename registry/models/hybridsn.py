@@ -55,7 +55,7 @@ class HybridSn(nn.Module):
                 nn.ReLU(inplace=True),
             )
             channels, depth, step = filters, (depth + 2 * padding - length) // step + 1, 1
-        self.volumes.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.volumes.to(memory_format=torch.channels_last_3d)
         self.plane = conv_block(channels * depth, 64)
         self.dense = nn.Sequential(
             conv_block(64, 256, dilation=BLOCK + 1),

@@ -60,7 +60,7 @@ class Mft(nn.Module):
             nn.Conv3d(1, FILTERS, (length, 3, 3), (step, 1, 1), (length // 2, 1, 1), bias=False),
             nn.BatchNorm3d(FILTERS),
             nn.ReLU(inplace=True),
-        ).to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        ).to(memory_format=torch.channels_last_3d)
         stacked = FILTERS * math.ceil(bands / step)
         self.grouped = nn.Conv2d(stacked, width, 3, padding=1, groups=4, bias=False)
         self.pointwise = nn.Conv2d(stacked, width, 1, bias=False)

@@ -21,16 +21,16 @@ def uv(*words: str | Path) -> None:
 
 def install(folder: Path) -> Path:
     """Make the environment, and give its Python. The tools for testing may be of any version."""
-    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
-        "optional-dependencies"
-    ]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
     tools = [tool for tool in extras.pop("dev") if not tool.startswith("pcb-fusion")]
     python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     pins = folder / "lowest.txt"
 
     uv("venv", "--allow-existing", "--seed", "--python", sys.executable, folder)
     pins.unlink(missing_ok=True)  # uv would keep to the versions in it.
-    wanted = ["pyproject.toml", *(f"--extra={name}" for name in extras)]
+    # Each on its own, or the newest torchvision, which timm brings, would raise torch's version.
+    wanted = ["pyproject.toml", "--no-deps", *(f"--extra={name}" for name in extras)]
     uv("pip", "compile", *wanted, "--resolution=lowest-direct", "--python", python, "-o", pins)
     uv("pip", "install", "--python", python, "--requirement", pins, "--editable", ".", *tools)
     return python

@@ -1,5 +1,8 @@
 from .alignment.command import align as align
 from .alignment.command import warp as warp
+from .alignment.module import Aligner as Aligner
+from .alignment.module import Warper as Warper
+from .alignment.result import Alignment as Alignment
 from .feature_study.command import features as features
 from .inference.export import export as export
 from .inference.predict import predict as predict
@@ -11,6 +14,7 @@ from .pieces import Scorer as Scorer
 from .pieces import build_model as build_model
 from .recipe.listing import list as list
 from .recipe.loading import load_recipe as load_recipe
+from .reporting.paper import table as table
 from .reporting.report import report as report
 from .runs.inspection import inspect as inspect
 from .runs.record import Run as Run

@@ -1,5 +1,6 @@
 from .augmentation import Batch as Batch
 from .augmentation import Geometric as Geometric
+from .catalogue import register_aligner as register_aligner
 from .catalogue import register_augmentation as register_augmentation
 from .catalogue import register_callback as register_callback
 from .catalogue import register_decoder as register_decoder

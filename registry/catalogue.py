@@ -133,6 +133,7 @@ SCHEDULES = Catalogue("schedule", "registry.schedules", ("torch.optim.lr_schedul
 CALLBACKS = Catalogue("callback", None, ("lightning.pytorch.callbacks", "Callback"))
 LOGGERS = Catalogue("logger", None, ("lightning.pytorch.loggers", "Logger"))
 READERS = Catalogue("reader", "fusion.io.readers")
+ALIGNERS = Catalogue("aligner", None)
 CATALOGUES = {
     catalogue.kind: catalogue
     for catalogue in (
@@ -150,6 +151,7 @@ CATALOGUES = {
         SCHEDULES,
         CALLBACKS,
         LOGGERS,
+        ALIGNERS,
     )
 }
 
@@ -167,3 +169,4 @@ register_optimiser = OPTIMISERS.register
 register_schedule = SCHEDULES.register
 register_callback = CALLBACKS.register
 register_logger = LOGGERS.register
+register_aligner = ALIGNERS.register

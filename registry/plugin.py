@@ -17,7 +17,7 @@ from registry.sources import Code
 REQUIRED = inspect.Parameter.empty
 FIRST_REVISION = "revision 1"
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-_WITHOUT_FIRST = ("callback", "logger")
+_WITHOUT_FIRST = ("aligner", "callback", "logger")
 _SUPPLIED = {
     "optimiser": ("lr", "weight_decay", "may_fuse"),
     "schedule": ("steps", "total_steps", "max_lr"),

@@ -5,7 +5,8 @@ between the views, and the cube's bands are no plain function of the photo's bri
 """
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -28,6 +29,8 @@ KINDS = (
     "all at once",
 )
 
+PointMap = Callable[[np.ndarray], np.ndarray]
+
 _LONGEST = 1400
 _BANDS = 24
 _IC = 5
@@ -45,11 +48,37 @@ class Pair:
     cube: Raster
     homography: np.ndarray
     corners: np.ndarray
+    belt: np.ndarray | None = None
+    """How far along the belt each line of the cube lies from its nominal place."""
+    lens: float = 0.0
 
-    def error(self, homography: np.ndarray) -> float:
+    def error(self, map_points: PointMap) -> float:
         """The distance from the truth at the worst corner, in frame pixels."""
-        gaps = project(homography, self.corners) - project(self.homography, self.corners)
-        return float(np.nan_to_num(np.linalg.norm(gaps, axis=1).max(), nan=np.inf))
+        return float(self._gaps(map_points, self.corners).max())
+
+    def mean_error(self, map_points: PointMap) -> float:
+        """The mean distance from the truth over the part of the board that both cameras saw."""
+        points = np.mgrid[0:1:60j, 0:1:60j].reshape(2, -1).T * self.photo.shape[1::-1]
+        rim = self.corners.astype(np.float32)
+        on_board = [cv2.pointPolygonTest(rim, spot, False) > 0 for spot in self.undistorted(points)]
+        true = self.true_points(points)
+        in_cube = ((true >= 0) & (true < self.cube.shape[1::-1])).all(1)
+        return float(self._gaps(map_points, points[on_board & in_cube]).mean())
+
+    def undistorted(self, points: np.ndarray) -> np.ndarray:
+        middle = centre(self.photo.shape)
+        squared = np.square(points - middle).sum(-1, keepdims=True) / (middle @ middle)
+        return middle + (points - middle) * (1 + self.lens * squared)
+
+    def true_points(self, points: np.ndarray) -> np.ndarray:
+        x, y = project(self.homography, self.undistorted(points)).T
+        if self.belt is not None:
+            y = y - np.interp(y, np.arange(len(self.belt)) + self.belt, self.belt)
+        return np.column_stack([x, y])
+
+    def _gaps(self, map_points: PointMap, points: np.ndarray) -> np.ndarray:
+        gaps = np.linalg.norm(map_points(points) - self.true_points(points), axis=1)
+        return np.nan_to_num(gaps, nan=np.inf)
 
 
 def board_name(photo: Path) -> str:
@@ -101,6 +130,28 @@ def make_pair(source: Path, kind: str, seed: int, frame_side: float | None = Non
     homography = to_cube @ np.linalg.inv(to_photo)
     rim = project(to_photo, corners(heights.shape))
     return Pair(kind, source.stem, photo, cube, homography / homography[2, 2], rim)
+
+
+def distorted(pair: Pair, seed: int, wander: float = 4.0, lens: float = 0.05) -> Pair:
+    """The pair through a lens, and on a belt whose lines stray by up to `wander` pixels.
+
+    The belt's offset is the sum of two waves, with 0.7 to 1.5 and 1.5 to 3.5 periods in the scan.
+    The lens is barrel or pincushion, and moves the photo's corners by the share `lens`.
+    """
+    rng = np.random.default_rng([seed, zlib.crc32(f"{pair.source} {pair.kind} rig".encode())])
+    lines = np.arange(pair.cube.shape[0])
+    waves = zip((1, 0.4), rng.uniform((0.7, 1.5), (1.5, 3.5)), rng.uniform(0, 7, 2), strict=True)
+    belt = sum(size * np.sin(2 * np.pi * n * lines / len(lines) + at) for size, n, at in waves)
+    rig = replace(pair, belt=wander * belt / np.abs(belt).max(), lens=lens * rng.choice([-1, 1]))
+
+    y, x = np.indices(pair.cube.shape[:2], np.float32)
+    along = y + rig.belt[:, None].astype(np.float32)
+    cube = cv2.remap(pair.cube.read(), x, along, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    places = rig.undistorted(np.indices(pair.photo.shape[:2], np.float32)[::-1].transpose(1, 2, 0))
+    photo = cv2.remap(
+        pair.photo.pixels(), places.astype("f4"), None, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE
+    )
+    return replace(rig, photo=array_raster(photo), cube=array_raster(cube, pair.cube.wavelengths))
 
 
 @lru_cache(maxsize=1)

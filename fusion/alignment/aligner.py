@@ -1,137 +1,223 @@
-"""Align two pictures of one board with no hints, or say why not. See docs/alignment.md."""
+"""Align two pictures of one sample with no hints, or say why not. See docs/alignment.md."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fusion.alignment.check import advantage
+from fusion.alignment.check import advantage, evidence_of
+from fusion.alignment.custom import CustomAligner
+from fusion.alignment.distortion import Lens
 from fusion.alignment.geometry import distance, edge_to_edge
 from fusion.alignment.keypoints import matched_keypoints
+from fusion.alignment.ladder import Fit, Ladder
 from fusion.alignment.overlap import is_plausible
-from fusion.alignment.refine import Fit, Ladder
-from fusion.alignment.result import Alignment
-from fusion.alignment.search import any_extent, any_turn, rivals, same_extent
+from fusion.alignment.refine import Refined, Refiner
+from fusion.alignment.result import CONTRADICTED, Alignment
+from fusion.alignment.search import any_extent, any_turn, rivals, same_extent, same_way_up
+from fusion.alignment.transform import Transform
+from fusion.alignment.verdict import AMBIGUOUS, MIN_SIGNIFICANCE, NO_MATCH, doubt_about, flaw
 from fusion.alignment.view import View
 from fusion.io.raster import Raster
 
 MIN_SIDE = 24
-MIN_SCORE = 0.42
-MIN_PATCHES = 8
-MAX_ERROR = 0.8
+SEARCHES = (same_extent, same_way_up, matched_keypoints, any_extent, any_turn)
 
-_PROMISING = 0.25
-_CONVINCING = 0.62
-
-_NO_MATCH = "No placement matches. The two may show different boards, or little of the same one."
-_AMBIGUOUS = "The pictures repeat themselves, and several placements match equally well."
+_LEAST_DETAIL = 10
+_PROMISING, _CONVINCING = 0.25, 0.62
+"""Shares of the detail."""
+_OVERWHELMING = 25
+"""The significance of a sound fit after which no further search is tried."""
 
 
-def find_alignment(moving: Raster, frame: Raster, guess: np.ndarray | None = None) -> Alignment:
-    """The homography from `moving` to `frame`, with a verdict.
+def find_alignment(
+    moving: Raster,
+    frame: Raster,
+    guess: np.ndarray | None = None,
+    *,
+    lens: Lens | None = None,
+    custom: CustomAligner | None = None,
+    device: str = "cpu",
+) -> Alignment:
+    """The model from `moving` to `frame`, with a verdict.
 
-    `guess`, such as a fixed rig's matrix, is tried before any search and checked like any result.
-    It also decides between placements that match equally well.
+    Args:
+        moving: The picture or cube to be moved.
+        frame: The one whose grid is kept.
+        guess: A homography, such as a fixed rig's, that is tried before any search and checked like
+            any result. It also decides between placements that match equally well.
+        lens: A rig's lens, which is then not fitted again. It must be for a picture of this size.
+        custom: An aligner that takes the place of the searches.
+        device: Where the final refinement runs.
     """
     fallback = edge_to_edge(moving.shape, frame.shape)
+    views = _views(moving, frame)
+    if isinstance(views, str):
+        return Alignment(fallback, False, 0.0, views)
+    pair = _Pair(*views, lens if lens and lens.fits(moving.shape) else None, device)
+
+    if guess is not None:
+        for found in pair.refined([np.asarray(guess, float)]):
+            if not found.flaw:
+                winner, is_tied = pair.against_rivals(found)
+                return winner.verdict(is_tied and winner is not found)
+
+    starts = [custom.starts(*views, device)] if custom else (find(*views) for find in SEARCHES)
+    best = pair.best(starts)
+    if best is None:
+        reason = f"What the {custom.plugin} found does not match." if custom else NO_MATCH
+        return Alignment(fallback, False, 0.0, reason)
+    winner, is_tied = (best, False) if best.flaw else pair.against_rivals(best)
+    return winner.verdict(is_tied)
+
+
+def judge(moving: Raster, frame: Raster, given: Alignment, device: str = "cpu") -> Alignment:
+    """A given alignment, unchanged, with the score and verdict that the pictures give."""
+    views = _views(moving, frame)
+    if isinstance(views, str):
+        return replace(given, ok=False, score=0.0, reason=f"It cannot be checked. {views}")
+
+    scored = replace(given, ok=False, score=0.0, significance=0.0)
+    if is_plausible(*views, given.homography):
+        fit = Ladder(*views, given.homography).measure(given.homography)
+        evidence = fit.evidence
+        if given.distortion and len(evidence.centres):
+            evidence = evidence_of(Refiner(fit, device=device).surfaces(given.distortion))
+        score, significance = round(evidence.share, 4), round(evidence.significance, 1)
+        scored = replace(
+            given, ok=not doubt_about(evidence), score=score, significance=significance
+        )
+        if scored.ok and score >= _CONVINCING:
+            return replace(scored, reason="")
+
+    own = find_alignment(moving, frame, given.homography, device=device)
+    if not own.ok:
+        return replace(scored, reason="" if scored.ok else "The pictures do not confirm it.")
+    points = views[0].detail
+    gap = np.linalg.norm(own.map_points(points) - given.map_points(points), axis=1).mean()
+    if scored.ok and gap < 1.5:
+        return replace(scored, reason="")
+    reason = f"{CONTRADICTED} {gap:.1f} px away from it, with a score of {own.score:.2f}."
+    return replace(scored, ok=False, reason=reason)
+
+
+def same_design(first: View, second: View) -> Transform | None:
+    """How one picture lies on another, if the quickest search finds them much alike."""
+    if min(len(first.detail), len(second.detail)) < _LEAST_DETAIL:
+        return None
+    for found in _Pair(first, second, None, "cpu").refined(same_extent(first, second)[:2]):
+        if not found.flaw and found.result.evidence.share >= _CONVINCING:
+            return found.verdict(is_tied=False).transform
+    return None
+
+
+def _views(moving: Raster, frame: Raster) -> tuple[View, View] | str:
+    """Both as the aligner sees them, or why one cannot be aligned."""
     views = []
     for raster in (moving, frame):
         if min(raster.shape[:2]) < MIN_SIDE:
-            reason = f"{raster.name} is too small to align: a side is under {MIN_SIDE} px."
-            return Alignment(fallback, False, 0.0, reason)
+            return f"{raster.name} is too small to align: a side is under {MIN_SIDE} px."
         views.append(View(raster))
-        if len(views[-1].detail) < 10:
-            return Alignment(fallback, False, 0.0, f"{raster.name} is blank: it shows no detail.")
-    moving_view, frame_view = views
-
-    if guess is not None:
-        for fit in _refined(moving_view, frame_view, [np.asarray(guess, float)]):
-            if not _flaw(fit):
-                winner, is_tied = _against_rivals(fit)
-                return _verdict(winner, is_tied and winner is not fit)
-
-    found = _search(moving_view, frame_view)
-    if found is None:
-        return Alignment(fallback, False, 0.0, _NO_MATCH)
-    return _verdict(found, False) if _flaw(found) else _verdict(*_against_rivals(found))
+        if len(views[-1].detail) < _LEAST_DETAIL:
+            return f"{raster.name} is blank: it shows no detail."
+    return views[0], views[1]
 
 
-def _search(moving: View, frame: View) -> Fit | None:
-    """Try the cheapest and likeliest searches first, and stop at a fit that convinces."""
-    fits = []
-    for search in (same_extent, matched_keypoints, any_extent, any_turn):
-        for fit in _refined(moving, frame, search(moving, frame)):
-            if fit.agreement.share >= _CONVINCING and not _flaw(fit):
-                return fit
-            fits.append(fit)
-    return max(fits, key=lambda fit: (not _flaw(fit), _assured(fit)), default=None)
+@dataclass(frozen=True)
+class _Found:
+    fit: Fit
+    result: Refined
+
+    @property
+    def flaw(self) -> str:
+        return flaw(self.result)
+
+    def verdict(self, is_tied: bool) -> Alignment:
+        result, reason = self.result, self.flaw or (AMBIGUOUS if is_tied else "")
+        return Alignment(
+            result.homography,
+            ok=not reason,
+            score=round(result.evidence.share, 4),
+            reason=reason,
+            distortion=result.distortion,
+            significance=round(result.evidence.significance, 1),
+        )
 
 
-def _refined(moving: View, frame: View, starts: list[np.ndarray]) -> Iterator[Fit]:
-    """Finish at once a start that convinces on the coarsest grid, then the best of the rest."""
-    waiting = []
-    for start in starts:
-        if not is_plausible(moving, frame, start):
-            continue
-        ladder = Ladder(moving, frame, start)
-        share, rough = ladder.rough(start)
-        if share < _CONVINCING:
-            waiting.append((share, rough))
-        elif fit := ladder.finish(rough):
-            yield fit
-    for share, rough in sorted(waiting, key=lambda entry: -entry[0])[:3]:
-        if share >= _PROMISING and (fit := Ladder(moving, frame, rough).finish(rough)):
-            yield fit
+@dataclass(frozen=True)
+class _Pair:
+    moving: View
+    frame: View
+    lens: Lens | None
+    device: str
 
+    def best(self, searches: Iterable[list[np.ndarray]]) -> _Found | None:
+        """Take the searches in turn, and stop at a fit that convinces."""
+        best = None
+        for starts in searches:
+            for found in self.refined(starts):
+                if not found.flaw and found.result.evidence.share >= _CONVINCING:
+                    return found
+                best = max(best or found, found, key=_rank)
+            if best and _rank(best) >= (True, _OVERWHELMING):
+                break
+        return best
 
-def _against_rivals(fit: Fit) -> tuple[Fit, bool]:
-    """The best of a fit and its look-alikes, and whether another is as good."""
-    ladder = fit.ladder
-    moving, frame = ladder.moving, ladder.frame
-    for _ in range(4):
-        leader, is_tied = fit, False
-        for start in rivals(moving, frame, fit.homography):
-            if not is_plausible(moving, frame, start):
+    def refined(self, starts: list[np.ndarray]) -> Iterator[_Found]:
+        """Finish at once a start that convinces on the coarsest grid, then the best of the rest."""
+        waiting = []
+        for start in starts:
+            if not is_plausible(self.moving, self.frame, start):
+                continue
+            ladder = Ladder(self.moving, self.frame, start)
+            share, rough = ladder.rough(start)
+            if share < _CONVINCING:
+                waiting.append((share, rough))
+            elif fit := ladder.finish(rough):
+                yield self._found(fit)
+        for share, rough in sorted(waiting, key=lambda entry: -entry[0])[:3]:
+            if share >= _PROMISING and (fit := self._finished(rough)):
+                yield self._found(fit)
+
+    def against_rivals(self, found: _Found) -> tuple[_Found, bool]:
+        """The best of a fit and its look-alikes, and whether another is as good."""
+        fit, is_tied = found.fit, True
+        for _ in range(4):
+            leader, has_equal = self._leader(fit)
+            if leader is fit:
+                is_tied = has_equal
+                break
+            # The winner may cover another part of the frame, so it gets grids of its own.
+            if not (refitted := self._finished(leader.homography)):
+                return self._found(leader), True
+            fit = refitted
+        return found if fit is found.fit else self._found(fit), is_tied
+
+    def _leader(self, fit: Fit) -> tuple[Fit, bool]:
+        leader, ladder, is_tied = fit, fit.ladder, False
+        for start in rivals(self.moving, self.frame, fit.homography):
+            if not is_plausible(self.moving, self.frame, start):
                 continue
             share, rough = ladder.rough(start)
             rival = ladder.finish(rough) if share >= _PROMISING else None
-            if rival is None or rival.agreement.share < 0.8 * MIN_SCORE:
+            if rival is None or rival.evidence.share < min(0.34, 0.6 * fit.evidence.share):
                 continue
-            if (
-                distance(rival.homography, leader.homography, moving.outline)
-                < ladder.patch_side / 4
-            ):
+            apart = distance(rival.homography, leader.homography, self.moving.outline)
+            if apart < ladder.patch_side / 4:
                 continue
             outcome = advantage(leader.surfaces, rival.surfaces)
             leader = rival if outcome < 0 else leader
             is_tied |= outcome == 0
-        if leader is fit:
-            return fit, is_tied
-        # The winner may cover another part of the frame, so it gets grids of its own.
-        ladder = Ladder(moving, frame, leader.homography)
-        if not (refitted := ladder.finish(leader.homography)):
-            return leader, True
-        fit = refitted
-    return fit, True
+        return leader, is_tied
+
+    def _finished(self, rough: np.ndarray) -> Fit | None:
+        return Ladder(self.moving, self.frame, rough).finish(rough)
+
+    def _found(self, fit: Fit) -> _Found:
+        # A flexible model would find some agreement anywhere, so the plane must show it first.
+        may_bend = fit.evidence.significance >= MIN_SIGNIFICANCE
+        return _Found(fit, Refiner(fit, self.lens, self.device).refined(may_bend))
 
 
-def _assured(fit: Fit) -> float:
-    """The score, less what luck in a long search could add to so few patches."""
-    return fit.agreement.share - max(1.8 / np.sqrt(fit.agreement.patches + 1) - 0.15, 0)
-
-
-def _flaw(fit: Fit) -> str:
-    if fit.agreement.share < MIN_SCORE:
-        return (
-            f"Only {fit.agreement.share:.0%} of the detail matches at the best placement, and "
-            f"{MIN_SCORE:.0%} is needed. The two may show different boards."
-        )
-    if fit.agreement.patches < MIN_PATCHES or _assured(fit) < MIN_SCORE:
-        return "Too little detail matches to rule out chance. The two may show different boards."
-    if fit.error > MAX_ERROR:
-        return "The matching detail covers too little of the board to place its corners."
-    return ""
-
-
-def _verdict(fit: Fit, is_tied: bool) -> Alignment:
-    flaw = _flaw(fit) or (_AMBIGUOUS if is_tied else "")
-    return Alignment(fit.homography, not flaw, round(fit.agreement.share, 4), flaw)
+def _rank(found: _Found) -> tuple[bool, float]:
+    return not found.flaw, found.result.evidence.significance

@@ -1,65 +1,75 @@
-"""Judge a fit by patches that it was not fitted to."""
+"""Judge a fit by how unlikely it is that so many patches would agree with it by chance."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 
 import numpy as np
 
-from fusion.alignment.geometry import project
 from fusion.alignment.patches import REACH, SIDE, Surfaces
-from fusion.alignment.plane import MIN_MATCHES, fit_plane
+from fusion.alignment.plane import MIN_MATCHES
+
+_TILTS = np.linspace(0, 8, 33)[:, None]
 
 
 @dataclass(frozen=True)
-class Agreement:
-    """`share` of the patches lie where they were predicted, beyond the share that chance gives.
+class Evidence:
+    """For each patch: whether it `agrees` with a fit, and the `chance` that it would with any.
 
-    `patches` is their number, each discounted by how easily it would agree anywhere.
+    `weights` discount the patches that many pictures would match.
     """
 
-    share: float
-    patches: float
+    centres: np.ndarray
+    agrees: np.ndarray
+    chance: np.ndarray
+    weights: np.ndarray
+
+    def __getitem__(self, chosen: np.ndarray) -> "Evidence":
+        return Evidence(*(values[chosen] for values in astuple(self)))
+
+    @property
+    def patches(self) -> float:
+        """How many patches could speak for the fit."""
+        return float(self.weights @ (1 - self.chance))
+
+    @property
+    def share(self) -> float:
+        """The share of the patches that agree, beyond the share that chance gives."""
+        return max(float(self.weights @ (self.agrees - self.chance)) / max(self.patches, 1), 0.0)
+
+    @property
+    def middle(self) -> "Evidence":
+        """The third of the patches that lie farthest from the rim."""
+        if not len(self.centres):
+            return self
+        centrality = _centrality(self.centres)
+        return self[centrality >= np.percentile(centrality, 65)]
+
+    @cached_property
+    def significance(self) -> float:
+        """Chance gives as much agreement at most once in ten to this power (Chernoff's bound)."""
+        own = self[fills_a_square(self.centres)]
+        expected = np.log1p(own.chance * np.expm1(_TILTS * own.weights)).sum(1)
+        return float((_TILTS[:, 0] * (own.weights @ own.agrees) - expected).max() / np.log(10))
 
 
-def agreement(surfaces: Surfaces, predicted: np.ndarray | None = None) -> Agreement:
+def evidence_of(surfaces: Surfaces, predicted: np.ndarray | None = None) -> Evidence:
     """Whether each patch's best match, of all within reach, is at its predicted offset."""
-    values = surfaces.values[surfaces.usable]
+    values, centres = surfaces.values[surfaces.usable], surfaces.centres[surfaces.usable]
     if not len(values):
-        return Agreement(0.0, 0.0)
+        return Evidence(centres, *np.zeros((3, 0)))
     good = values >= np.maximum(0.92 * values.max((1, 2), keepdims=True), 0.2)
     good = good[:, :-2] | good[:, 1:-1] | good[:, 2:]
     good = good[:, :, :-2] | good[:, :, 1:-1] | good[:, :, 2:]
 
     offsets = np.zeros((len(values), 2)) if predicted is None else predicted[surfaces.usable]
     x, y = (offsets.round().clip(1 - REACH, REACH - 1).astype(int) + REACH - 1).T
-    chance = good.mean((1, 2))
-    weights = surfaces.variety[surfaces.usable] * _centrality(surfaces.centres[surfaces.usable])
-    possible = float((weights * (1 - chance)).sum())
-    beyond_chance = float((weights * (good[np.arange(len(good)), y, x] - chance)).sum())
-    return Agreement(max(beyond_chance / max(possible, 1), 0.0), possible)
-
-
-def held_out_agreement(surfaces: Surfaces, current: np.ndarray, tolerance: float) -> Agreement:
-    """Cut the grid like a chessboard, fit each colour, and predict the patches of the other.
-
-    Only patches that fill a square take part, so the two colours share no pixel of the frame.
-    """
-    surfaces = surfaces[_fills_a_square(surfaces.centres)]
-    matches = surfaces.matches(pull=0.02)
-    predicted = np.zeros_like(surfaces.centres)
-    for colour in (0, 1):
-        fitted = matches[_colour(matches.centres) == colour]
-        if len(fitted.centres) < MIN_MATCHES:
-            return Agreement(0.0, 0.0)
-        plane = fit_plane(fitted, current, tolerance, perspective=True)
-        judged = _colour(surfaces.centres) != colour
-        centres = surfaces.centres[judged]
-        predicted[judged] = project(current @ np.linalg.inv(plane.homography), centres) - centres
-    return agreement(surfaces, predicted)
+    weights = surfaces.variety[surfaces.usable] * _centrality(centres)
+    return Evidence(centres, good[np.arange(len(good)), y, x], good.mean((1, 2)), weights)
 
 
 def advantage(first: Surfaces, second: Surfaces) -> int:
     """1 if the first placement clearly fits better where both apply, −1 if the second, else 0."""
-    both = first.seen & second.seen & _fills_a_square(first.centres)
+    both = first.seen & second.seen & fills_a_square(first.centres)
     near = slice(REACH - 1, REACH + 2)
     gain = first.values[both, near, near].max((1, 2)) - second.values[both, near, near].max((1, 2))
     if len(gain) < MIN_MATCHES:
@@ -79,9 +89,10 @@ def _centrality(centres: np.ndarray) -> np.ndarray:
     return weights / weights.mean()
 
 
-def _fills_a_square(centres: np.ndarray) -> np.ndarray:
+def fills_a_square(centres: np.ndarray) -> np.ndarray:
+    """The patches that tile the grid, and so share no pixel."""
     return (centres % SIDE == (SIDE - 1) / 2).all(1)
 
 
-def _colour(centres: np.ndarray) -> np.ndarray:
-    return (centres // SIDE).sum(1) % 2
+def colour_of(centres: np.ndarray) -> np.ndarray:
+    return (centres // SIDE).sum(1) % 2 == 0

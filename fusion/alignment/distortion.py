@@ -38,6 +38,9 @@ class Lens:
         """The lens of a picture of this shape, whose corners lie at a radius of 1."""
         return cls(centre(shape), float(np.hypot(*shape[:2]) / 2), np.array(coefficients, float))
 
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        return bool((self.centre == centre(shape)).all())
+
     def undistort(self, points: Array) -> Array:
         unit = (points - self.centre) / self.radius
         gain, shift = self._terms(unit)
@@ -121,9 +124,8 @@ class Distortion:
 
 def _taps(places: Array, count: int) -> list[tuple[Array, Array]]:
     places = places.clip(0, count - 3)
-    first = (places.astype(int) if isinstance(places, np.ndarray) else places.long()).clip(
-        0, count - 4
-    )
+    whole = np.nan_to_num(places).astype(int) if isinstance(places, np.ndarray) else places.long()
+    first = whole.clip(0, count - 4)
     t = places - first
     square, cube = t * t, t * t * t
     weights = (

@@ -4,12 +4,11 @@ import cv2
 import numpy as np
 
 from fusion.alignment.geometry import centre, inverse, jacobian
-from fusion.alignment.transform import Lattice, Region, Transform
+from fusion.alignment.transform import LATTICE_STEP, Lattice, Region, Transform
 from fusion.io.raster import strips
 from registry import UNLABELLED
 
 _STRIP_PIXELS = 2**18
-_LATTICE_STEP = 4
 
 
 def warp_labels(
@@ -77,7 +76,7 @@ def _places(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The x and y in the source of each pixel of a window, NaN beyond the source's horizon."""
     if not transform.is_planar:
-        lattice = Lattice(window, _LATTICE_STEP)
+        lattice = Lattice(window, LATTICE_STEP)
         places = transform.backward(lattice.points)
         return lattice.spread(places[:, 0]), lattice.spread(places[:, 1])
     y, x = np.ogrid[window]

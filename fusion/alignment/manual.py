@@ -1,4 +1,9 @@
-"""Alignments that a user supplies, as corresponding points or as a matrix."""
+"""Alignments that a user supplies, as corresponding points or as a matrix.
+
+Their scores mean nothing until `aligner.judge` has compared them with the pictures.
+"""
+
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,9 +18,19 @@ MAX_MISFIT = 3.0
 """How far, in pixels of the coarser picture, a point may lie from where the others put it."""
 
 
+def as_alignment(given: Any) -> Alignment:
+    """An alignment that may be applied, from one or from a matrix, which may be a tensor."""
+    if not isinstance(given, Alignment):
+        return from_matrix(given.tolist() if hasattr(given, "tolist") else given)
+    if not given.ok:
+        raise FusionError(f"This alignment failed, so it is not applied. {given.reason}")
+    return given
+
+
 def from_matrix(matrix: ArrayLike) -> Alignment:
     """Trust a 3 × 3 homography, or a 2 × 3 affine map, from moving to frame pixel centres."""
     homography = _numbers(matrix, "The matrix")
+    homography = homography[0] if homography.ndim == 3 and len(homography) == 1 else homography
     if homography.shape == (2, 3):
         homography = np.vstack([homography, [0, 0, 1]])
     if homography.shape != (3, 3):
@@ -27,7 +42,7 @@ def from_matrix(matrix: ArrayLike) -> Alignment:
             f"The matrix flattens the picture, or scales it over {MAX_SCALE} times. "
             "Check its numbers."
         )
-    return Alignment(homography / homography[2, 2], ok=True, score=1.0, reason="given as a matrix")
+    return Alignment(homography / homography[2, 2], ok=True, score=0.0, reason="Given as a matrix.")
 
 
 def from_points(moving_points: ArrayLike, frame_points: ArrayLike) -> Alignment:
@@ -50,8 +65,7 @@ def from_points(moving_points: ArrayLike, frame_points: ArrayLike) -> Alignment:
             f"{misfit.max():.1f} px, and {MAX_MISFIT:g} is the limit. "
             "Check their order, and that each is [x, y]."
         )
-    score = float(1 - misfit.mean() / MAX_MISFIT)
-    return Alignment(homography, ok=True, score=score, reason=f"fitted to {len(moving)} points")
+    return Alignment(homography, ok=True, score=0.0, reason=f"Fitted to {len(moving)} points.")
 
 
 def _fit(moving: np.ndarray, frame: np.ndarray) -> np.ndarray:

@@ -4,7 +4,9 @@ import cv2
 import numpy as np
 
 from fusion.alignment.result import Alignment
+from fusion.alignment.transform import Transform
 from fusion.alignment.view import View
+from fusion.alignment.warp import bent
 from fusion.io.raster import Raster
 
 _PANEL_PIXELS = 720**2
@@ -20,13 +22,16 @@ def overlay(moving: Raster, frame: Raster, alignment: Alignment) -> np.ndarray:
     """
     frame_view, moving_view = View(frame), View(moving)
     to_panel, shape = frame_view.fitted(_PANEL_PIXELS)
-    moved = to_panel @ alignment.homography
-    seen = moving_view.inside(moved, shape)
+    whole = alignment.transform.then(Transform.of(to_panel))
+    moved = whole.homography
+    seen = bent(moving_view.inside(moved, shape), whole)
     fixed = frame_view.picture(to_panel, shape)
-    warped = moving_view.picture(moved, shape) * seen[..., None]
+    warped = bent(moving_view.picture(moved, shape), whole) * seen[..., None]
 
     y, x = np.indices(shape) // (max(shape) // _SQUARES + 1)
-    chessboard = np.where(((x + y) % 2 * seen)[..., None], _brightened(warped), _brightened(fixed))
+    chessboard = np.where(
+        ((x + y) % 2 * seen > 0)[..., None], _brightened(warped), _brightened(fixed)
+    )
 
     # Edges are found at the coarser picture's sharpness, or the finer would show more of them.
     to_edges, edges_shape = frame_view.fitted(min(_PANEL_PIXELS, *map(_pixels, (moving, frame))))
@@ -37,6 +42,7 @@ def overlay(moving: Raster, frame: Raster, alignment: Alignment) -> np.ndarray:
             (frame_view, to_edges),
         )
     )
+    magenta = bent(magenta, whole)
     edges = 255 * np.dstack([magenta, green, magenta]) ** 1.5
 
     axis = 0 if shape[1] > 1.6 * shape[0] else 1

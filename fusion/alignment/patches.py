@@ -1,12 +1,16 @@
 """Small patches of the frame, each looked for in the moving picture on its own."""
 
 from dataclasses import dataclass
+from itertools import product
 
-import cv2
 import numpy as np
+import torch
+from kornia.filters import filter2d
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
+from torch import Tensor
+from torch.nn.functional import pad
 
+from fusion.alignment.geometry import translation
 from fusion.alignment.view import View
 
 SIDE = 16
@@ -15,6 +19,7 @@ _WINDOW = SIDE + 2 * REACH
 _SHIFTS = np.arange(-REACH, REACH + 1)
 _MIN_VARIANCE = 0.04
 _MOST_PATCHES = 2000
+_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,8 @@ class Surfaces:
     def __getitem__(self, chosen: np.ndarray) -> "Surfaces":
         return Surfaces(*(values[chosen] for values in vars(self).values()))
 
-    def matches(self, pull: float) -> Matches:
-        """The peaks. `pull` is the correlation that a peak forfeits per squared pixel of shift."""
+    def matches(self, pull: float, least: float = 0.15) -> Matches:
+        """The peaks above `least`. A peak forfeits `pull` per squared pixel of its shift."""
         values = self.values[self.usable]
         penalty = (pull * (_SHIFTS[:, None] ** 2 + _SHIFTS**2)).astype(np.float32)
         best = (
@@ -74,7 +79,7 @@ class Surfaces:
         offsets = np.column_stack([x, y]) + 1 - REACH + step.clip(-1, 1)
         trust = np.clip(peak, 0, 0.7) / (1 - np.clip(peak, 0, 0.7)) / (xx + yy + 0.02)
         found = Matches(self.centres[self.usable], offsets, curvature * trust[:, None, None])
-        return found[peak > 0.15]
+        return found[peak > least]
 
 
 class Patches:
@@ -88,10 +93,10 @@ class Patches:
         self._shape = shape
         self._moving_blur, frame_blur = blurs
         field, inside = frame.field(to_grid, shape, frame_blur)
-        detailed = (_variance(field) > _MIN_VARIANCE) & (_box(inside) > 0.93)
+        variance, cover = _variance_and_cover(_stacked(field, inside))
 
         half = SIDE // 2
-        y, x = np.nonzero(detailed[: shape[0] - SIDE + 1 : half, : shape[1] - SIDE + 1 : half])
+        y, x = np.nonzero(((variance > _MIN_VARIANCE) & (cover > 0.93)).numpy()[::half, ::half])
         apart = (y % 2 == 0) & (x % 2 == 0)
         lattices = np.ones_like(apart), (x + y) % 2 == 0
         chosen = next((kept for kept in lattices if kept.sum() <= _MOST_PATCHES), apart)
@@ -105,35 +110,56 @@ class Patches:
         self._variety = np.clip(2.2 * (0.9 - one_way), 0, 1)
         templates -= templates.mean((1, 2), keepdims=True)
         templates /= SIDE * np.linalg.norm(templates, axis=(1, 2), keepdims=True)
-        self._spectra = fft.fft2(templates, (_WINDOW, _WINDOW)).conj()
+        self._templates = torch.from_numpy(np.stack([templates.real, templates.imag]))
 
-    def compare(self, moving: View, homography: np.ndarray) -> Surfaces:
-        to_padded = self.to_grid @ homography
-        to_padded[:2] += REACH * to_padded[2]
+    def layers(self, moving: View, homography: np.ndarray) -> Tensor:
+        """(3, rows, columns): the moving picture's edge field and its cover, on the padded grid."""
+        to_padded = translation(REACH, REACH) @ self.to_grid @ homography
         padded = self._shape[0] + 2 * REACH, self._shape[1] + 2 * REACH
-        field, inside = moving.field(to_padded, padded, self._moving_blur)
-        variance = _variance(field)
+        return _stacked(*moving.field(to_padded, padded, self._moving_blur))
 
-        place = self._y + REACH, self._x + REACH
-        seen = _box(inside)[place] > 0.93
-        usable = seen & (variance[place] > _MIN_VARIANCE / 2)
-        y, x, size = self._y[usable], self._x[usable], len(_SHIFTS)
+    def compare(self, layers: Tensor) -> Surfaces:
+        """Correlate all patches in one batch, on the device that holds the `layers`."""
+        variance, cover = _variance_and_cover(layers)
+        y, x = (torch.as_tensor(place, device=layers.device) for place in (self._y, self._x))
+        seen = cover[y + REACH, x + REACH] > 0.93
+        usable = seen & (variance[y + REACH, x + REACH] > _MIN_VARIANCE / 2)
 
-        spectra = fft.fft2(sliding_window_view(field, (_WINDOW, _WINDOW))[y, x], overwrite_x=True)
-        spectra *= self._spectra[usable]
-        products = fft.ifft(fft.ifft(spectra, axis=1, overwrite_x=True)[:, :size])[..., :size].real
-        spread = np.sqrt(sliding_window_view(variance, (size, size))[y, x] + 0.005)
-
-        values = np.zeros((len(usable), size, size), np.float32)
-        values[usable] = products / spread
-        return Surfaces(self.centres, self._variety, values, seen, usable)
-
-
-def _box(values: np.ndarray) -> np.ndarray:
-    """The mean of the patch whose top left corner is at each pixel."""
-    return cv2.boxFilter(values, cv2.CV_32F, (SIDE, SIDE), anchor=(0, 0))
+        values = layers.new_zeros(len(y), len(_SHIFTS), len(_SHIFTS))
+        templates = self._templates.to(layers.device)
+        for first in range(0, len(y), _AT_ONCE):
+            part = slice(first, first + _AT_ONCE)
+            for plane, kernels in zip(layers[:2], templates[:, part], strict=True):
+                values[part] += _correlated(_windows(plane, y[part], x[part], _WINDOW), kernels)
+        spread = (_windows(variance, y, x, len(_SHIFTS)) + 0.005).sqrt_()
+        values *= usable[:, None, None] / spread
+        found = (tensor.cpu().numpy() for tensor in (values, seen, usable))
+        return Surfaces(self.centres, self._variety, *found)
 
 
-def _variance(field: np.ndarray) -> np.ndarray:
-    real, imaginary = np.ascontiguousarray(field.real), np.ascontiguousarray(field.imag)
-    return np.maximum(_box(real**2 + imaginary**2) - _box(real) ** 2 - _box(imaginary) ** 2, 0)
+def _correlated(windows: Tensor, kernels: Tensor) -> Tensor:
+    """Each window with its own kernel. A new batch size costs a set-up, so they are padded."""
+    count, room = len(windows), (0, 0, 0, 0, 0, -len(windows) % _AT_ONCE)
+    return filter2d(pad(windows, room)[:, None], pad(kernels, room), padding="valid")[:count, 0]
+
+
+def _windows(plane: Tensor, y: Tensor, x: Tensor, side: int) -> Tensor:
+    """(n, side, side): the squares with these top left corners."""
+    rows, columns = plane.shape
+    starts = (rows - side) * columns + columns - side + 1
+    every = plane.contiguous().as_strided((starts, side, side), (1, columns, 1))
+    return every.index_select(0, y * columns + x)
+
+
+def _stacked(field: np.ndarray, inside: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.stack([field.real, field.imag, inside]))
+
+
+def _variance_and_cover(layers: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the patch whose top left corner is at each pixel, from sums over doubling spans."""
+    values = torch.cat([layers, layers[:1] ** 2 + layers[1:2] ** 2])
+    for axis, span in product((-2, -1), (1, 2, 4, 8)):
+        length = values.shape[axis] - span
+        values = values.narrow(axis, 0, length) + values.narrow(axis, span, length)
+    real, imaginary, cover, energy = values / SIDE**2
+    return (energy - real**2 - imaginary**2).clamp_(min=0), cover

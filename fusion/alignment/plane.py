@@ -26,7 +26,7 @@ class Plane:
     def error(self, points: np.ndarray) -> float:
         """The largest standard error at these points of the grid, in its pixels."""
         unit = project(self.to_unit, points)
-        design = _design(unit, unit)
+        design = design_of(unit, unit)
         variance = np.einsum("nap,pq,naq->n", design, self.covariance, design)
         return float(np.sqrt(variance.max()))
 
@@ -77,7 +77,7 @@ class _Problem:
         self, start: np.ndarray, target: np.ndarray, radius: float, certainty: np.ndarray
     ) -> None:
         self._points = target
-        self._design = _design(start, target)
+        self._design = design_of(start, target)
         self._shifts = (target - start) * radius
         self._weights = certainty[:, 0, 0] + certainty[:, 1, 1] + 1e-9
         self._metric = 1.5 * certainty / self._weights[:, None, None]
@@ -165,7 +165,7 @@ class _Problem:
         return metric[:, 0, 0] * x * x + 2 * metric[:, 0, 1] * x * y + metric[:, 1, 1] * y * y
 
 
-def _design(start: np.ndarray, target: np.ndarray) -> np.ndarray:
+def design_of(start: np.ndarray, target: np.ndarray) -> np.ndarray:
     """(n, 2, 8): how each entry of a homography near the identity moves each point."""
     design = np.zeros((len(start), 2, _PROJECTIVE))
     design[:, 0, 0:2] = design[:, 1, 3:5] = start

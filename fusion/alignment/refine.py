@@ -1,134 +1,177 @@
-"""Take a rough homography to a fraction of a pixel, on ever finer grids."""
+"""The final refinement, on kornia: warp by the whole model, match every patch, fit, and repeat."""
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
+import torch
 
-from fusion.alignment.check import Agreement, agreement, held_out_agreement
-from fusion.alignment.geometry import affine, distance, footprint, project
-from fusion.alignment.overlap import common_outline, is_plausible
-from fusion.alignment.patches import SIDE, Patches, Surfaces
+from fusion.alignment.basis import LENS, LINES, Basis
+from fusion.alignment.check import Evidence, colour_of, evidence_of, fills_a_square
+from fusion.alignment.distortion import Distortion, Lens
+from fusion.alignment.fitting import NARROW, WIDE, Problem, Terms
+from fusion.alignment.geometry import distance, project, translation
+from fusion.alignment.ladder import Fit
+from fusion.alignment.overlap import is_plausible
+from fusion.alignment.patches import REACH, Surfaces
 from fusion.alignment.plane import MIN_MATCHES, fit_plane
-from fusion.alignment.view import View
+from fusion.alignment.resampling import resample
+from fusion.alignment.transform import LATTICE_STEP, Lattice
 
-_COARSEST = 104
-_HOPELESS = 0.15
+_FREE, _HELD = 0.003, 0.02
+"""Pulls towards the model: one under which a patch may lie far off, and one for the last digits."""
+_MOST_ROUNDS = 7
+_SETTLED = 0.3
+_FEW_MATCHES = 60
+_STRONGEST_LENS = 0.3
 
 
 @dataclass(frozen=True)
-class Fit:
-    """A refined homography with its evidence.
+class Refined:
+    """A finished model with its evidence.
 
     `error` is the standard error at the rim of the board, in pixels of the coarser picture.
     """
 
     homography: np.ndarray
-    agreement: Agreement
+    distortion: Distortion | None
+    evidence: Evidence
     error: float
-    surfaces: Surfaces
-    ladder: "Ladder"
+    middle: np.ndarray
+    """A point of the moving picture that lies amid its detail."""
 
 
-@dataclass(frozen=True)
-class _Step:
-    homography: np.ndarray
-    surfaces: Surfaces
-    moved: float
-    error: float
+class Refiner:
+    """Works on the finest grid of a fit. A `lens` that is given is used as it is."""
 
+    def __init__(self, fit: Fit, lens: Lens | None = None, device: str = "cpu") -> None:
+        self._fit, self._known, self._patches = fit, lens, fit.ladder.finest
+        to_grid, moving = self._patches.to_grid, fit.ladder.moving
+        self._basis = Basis(to_grid, self._patches.centres, Lens.of(moving.shape))
 
-class Ladder:
-    """Grids from coarse to fine over the part of the frame that a rough homography covers."""
+        self._middle = moving.middle
 
-    def __init__(self, moving: View, frame: View, rough: np.ndarray) -> None:
-        self.moving, self.frame = moving, frame
-        shared = common_outline(moving, frame, rough)
-        low, high = shared.min(0), shared.max(0)
-        margin = 0.12 * (high - low) + 4
-        self._low = np.maximum(low - margin, -0.5)
-        self._extent = np.minimum(high + margin, np.array(frame.shape[::-1]) - 0.5) - self._low
+        # An empty rim makes all that lies beyond the grid empty too.
+        self._layers = torch.nn.functional.pad(fit.layers.to(device), (1, 1, 1, 1))[None]
+        rows, columns = fit.layers.shape[1:]
+        to_padded = translation(REACH, REACH) @ to_grid
+        self._lattice = Lattice((slice(0, rows), slice(0, columns)), LATTICE_STEP)
+        self._nodes = project(np.linalg.inv(to_padded), self._lattice.points)
+        to_unit = np.diag([2 / (columns + 2), 2 / (rows + 2), 1]) @ translation(1.5, 1.5)
+        self._to_layers = translation(-1, -1) @ to_unit @ to_padded @ fit.measured_at
 
-        # No axis is sampled much more finely than the coarser camera sees it.
-        moving_pixel = footprint(np.linalg.inv(rough), frame.shape)
-        self._sharpest = np.minimum(1.4 / moving_pixel, 1)
-        # A shrunken picture is crisper than one taken at that size, so it is blurred more.
-        finer = -np.log2(moving_pixel).mean()
-        self._blurs = np.interp([finer, -finer], [-1, 0, 1], [0.55, 0.7, 1.0])
+    def refined(self, may_bend: bool) -> Refined:
+        if not may_bend:
+            return self._planar(None)
+        model = self._start()
+        surfaces = self.surfaces(model)
+        problem = self._problem(model, surfaces, _FREE)
+        usual = (LINES,) if self._known else (LENS, LINES)
+        terms: Terms = ()
+        if len(problem.matches.centres) >= _FEW_MATCHES and problem.may_bend(usual):
+            problem = self._followed(problem, usual)
+            terms = problem.chosen(usual)
+            if not set(terms) <= set(usual):
+                problem = self._followed(problem, terms)
+        if terms or self._known:
+            bent = problem.model(terms, problem.on_the_board(terms))
+            if (result := self._bent(bent, terms)) is not None:
+                return result
+        return self._planar(surfaces if not self._known else None)
 
-        side = float(np.sqrt((self._extent * self._sharpest).prod()))
-        finest = _finest_side(side)
-        narrowest = float((self._extent * self._sharpest).min())
-        coarsest = min(max(_COARSEST, 2.5 * SIDE * side / narrowest), finest)
-        self._last = max(int(np.ceil(np.log(finest / coarsest) / np.log(2.4))), 1)
-        self._zooms = np.geomspace(coarsest, finest, self._last + 1) / side
-        self.patch_side = SIDE / (self._zooms[-1] * self._sharpest.min())
-        self._cut: dict[int, Patches] = {}
+    def lens(self, start: Distortion | None) -> tuple[Lens, np.ndarray]:
+        """The lens that this pair alone suggests, and the precision of its coefficients."""
+        model, terms = start or self._start(), (LENS, LINES)
+        problem = self._followed(self._problem(model, self.surfaces(model), _FREE), terms)
+        solution = problem.on_the_board(terms)
+        lens = problem.model(terms, solution).lens
+        assert lens
+        return lens, problem.lens_precision(terms, solution)
 
-    def rough(self, homography: np.ndarray) -> tuple[float, np.ndarray]:
-        """Refine on the coarsest grid only. Gives the agreement there, and the homography."""
-        for pull, tolerance in ((0.002, 2.5), (0.004, 2.0), (0.01, 1.5)):
-            step = self._step(0, homography, pull, tolerance)
-            if step is None:
-                return 0.0, homography
-            homography = step.homography
-            if step.moved < 0.7:
+    def surfaces(self, model: Distortion) -> Surfaces:
+        """Every patch of the frame against the moving picture, warped by a model."""
+        places = project(self._to_layers, model.to_moving(self._nodes))
+        x, y = (
+            torch.as_tensor(self._lattice.spread(axis), device=self._layers.device)[None]
+            for axis in places.T
+        )
+        return self._patches.compare(resample(self._layers, x, y)[0])
+
+    def _start(self) -> Distortion:
+        if not self._known:
+            return Distortion(self._fit.homography)
+        targets = self._basis.to_frame(self._patches.centres[self._fit.surfaces.usable])
+        sources = self._known.undistort(project(np.linalg.inv(self._fit.homography), targets))
+        return Distortion(_best_plane(sources, targets, self._fit.homography), self._known)
+
+    def _problem(self, model: Distortion, surfaces: Surfaces, pull: float) -> Problem:
+        return Problem(self._basis, model, surfaces.matches(pull), self._known)
+
+    def _followed(self, problem: Problem, terms: Terms) -> Problem:
+        """Take up the patches' shifts until they settle. Each round reaches further."""
+        for attempt in range(_MOST_ROUNDS):
+            solution = problem.solve(terms, np.repeat(WIDE, 2)[0 if attempt < 2 else 3 :])
+            moved = problem.misfit(terms, solution) + problem.matches.offsets
+            model = problem.model(terms, solution)
+            surfaces = self.surfaces(model)
+            if surfaces.usable.sum() < _FEW_MATCHES:
                 break
-        assert step
-        return agreement(step.surfaces).share, homography
+            problem = self._problem(model, surfaces, _FREE)
+            if np.percentile(np.linalg.norm(moved, axis=1), 98) < _SETTLED:
+                break
+        return problem
 
-    def finish(self, homography: np.ndarray) -> Fit | None:
-        """Refine on the finer grids, and judge the result. Gives nothing if it falls apart."""
-        for level in range(1, self._last + 1):
-            tolerance, settled = (0.9, 0.5) if level == self._last else (1.2, 1.2)
-            tolerance *= max(self._zooms[level], 1)
-            for attempt in range(4):
-                pull = 0.02 if attempt or level > 1 else 0.008
-                step = self._step(level, homography, pull, tolerance)
-                if step is None:
-                    return None
-                measured_at, homography = homography, step.homography
-                if step.moved < settled:
-                    break
-                if attempt and agreement(step.surfaces).share < _HOPELESS:
-                    return None
-
-        assert step
-        current = self._patches(self._last).to_grid @ measured_at
-        judged = held_out_agreement(step.surfaces, current, tolerance)
-        return Fit(homography, judged, step.error, step.surfaces, self)
-
-    def _patches(self, level: int) -> Patches:
-        if level not in self._cut:
-            zoom = self._zooms[level] * self._sharpest
-            columns, rows = np.maximum(np.ceil(self._extent * zoom).astype(int), SIDE).tolist()
-            to_grid = affine(np.diag(zoom), self._low, np.full(2, -0.5))
-            blurs = self._blurs * np.clip(self._zooms[level], 0.5, 1.3)
-            self._cut[level] = Patches(self.frame, to_grid, (rows, columns), blurs)
-        return self._cut[level]
-
-    def _step(
-        self, level: int, homography: np.ndarray, pull: float, tolerance: float
-    ) -> _Step | None:
-        patches = self._patches(level)
-        surfaces = patches.compare(self.moving, homography)
-        matches = surfaces.matches(pull)
-        if len(matches.centres) < MIN_MATCHES:
+    def _bent(self, model: Distortion, terms: Terms) -> Refined | None:
+        surfaces = self.surfaces(model)
+        problem = self._problem(model, surfaces, _HELD / 2)
+        if len(problem.matches.centres) < MIN_MATCHES:
+            return None
+        final = problem.model(terms, problem.solve(terms, NARROW[-3:]))
+        if final.lens and np.abs(final.lens.coefficients).max() > _STRONGEST_LENS:
             return None
 
-        current = patches.to_grid @ homography
-        plane = fit_plane(matches, current, tolerance, level > 0, polish=level == self._last)
-        improved = np.linalg.solve(patches.to_grid, plane.homography)
-        if not is_plausible(self.moving, self.frame, improved):
+        targets = self._basis.to_frame(problem.matches.centres)
+        homography = _best_plane(final.to_moving(targets), targets, final.matrix)
+        ladder = self._fit.ladder
+        if not is_plausible(ladder.moving, ladder.frame, homography):
             return None
+        plane = fit_plane(problem.matches, np.eye(3), ladder.tolerance, perspective=True)
+        evidence = self._evidence(model, surfaces, terms)
+        return Refined(homography, final, evidence, ladder.error(plane, homography), self._middle)
 
-        rim = project(patches.to_grid, common_outline(self.moving, self.frame, improved))
-        moved = distance(current @ np.linalg.inv(plane.homography), np.eye(3), rim)
-        error = plane.error(rim) * np.sqrt(patches.overlap) / self._zooms[level]
-        return _Step(improved / improved[2, 2], surfaces, moved, error)
+    def _planar(self, surfaces: Surfaces | None) -> Refined:
+        ladder, to_grid = self._fit.ladder, self._patches.to_grid
+        homography, error = self._fit.homography, np.inf
+        for _ in range(3):
+            model = Distortion(homography)
+            judged = surfaces or self.surfaces(model)
+            matches, surfaces = judged.matches(_HELD), None
+            if len(matches.centres) < MIN_MATCHES:
+                break
+            plane = fit_plane(matches, to_grid @ homography, ladder.tolerance, True, polish=True)
+            improved = np.linalg.solve(to_grid, plane.homography)
+            if not is_plausible(ladder.moving, ladder.frame, improved):
+                break
+            homography, error = improved / improved[2, 2], ladder.error(plane, improved)
+            back = to_grid @ model.matrix @ np.linalg.inv(plane.homography)
+            if distance(back, np.eye(3), matches.centres) < 0.5:
+                break
+        return Refined(homography, None, self._evidence(model, judged, ()), error, self._middle)
+
+    def _evidence(self, model: Distortion, surfaces: Surfaces, terms: Terms) -> Evidence:
+        """Cut the grid like a chessboard, fit each colour, and predict the patches of the other."""
+        surfaces = surfaces[fills_a_square(surfaces.centres) & surfaces.usable]
+        predicted = np.zeros_like(surfaces.centres)
+        if len(predicted):
+            matches = surfaces.matches(_HELD, least=-np.inf)
+            problem = Problem(self._basis, model, matches, model.lens if self._known else None)
+            colour = colour_of(surfaces.centres)
+            for fitted in (colour, ~colour):
+                solution = problem.solve(terms, (1.8, 1.1, 0.9), fitted)
+                predicted[~fitted] = (matches.offsets + problem.misfit(terms, solution))[~fitted]
+        return evidence_of(surfaces, predicted)
 
 
-def _finest_side(side: float) -> float:
-    """Small boards are enlarged to hold enough patches. Large ones hold plenty at half size."""
-    if side < 170:
-        return min(170, 2.6 * side)
-    return min(side, float(np.clip(side / 2, 480, 1600)))
+def _best_plane(sources: np.ndarray, targets: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+    homography, _ = cv2.findHomography(sources, targets)
+    return fallback if homography is None else homography

@@ -34,7 +34,7 @@ class Thumbnail:
     """
 
     def __init__(self, view: View, upright: np.ndarray, side: int = _THUMBNAIL) -> None:
-        middle, extent = _bounds(view, upright)
+        middle, extent = bounds(view, upright)
         zoom = side / np.sqrt(extent.prod())
         self.linear, self.extent = zoom * upright, zoom * extent
         columns, rows = (fft.next_fast_len(int(1.45 * size) + 6, real=True) for size in self.extent)
@@ -71,6 +71,16 @@ def same_extent(moving: View, frame: View) -> list[np.ndarray]:
     return _best(_squared_up(moving, frame, list(product(steps, repeat=2))), moving, 4)
 
 
+def same_way_up(moving: View, frame: View) -> list[np.ndarray]:
+    """Cameras side by side, turned and zoomed only a little. So few trials allow finer detail."""
+    thumbnail = Thumbnail(frame, np.eye(2), side=80)
+    zoom = thumbnail.linear * np.sqrt(np.prod(frame.shape) / np.prod(moving.shape))
+    trials = product(range(-8, 9, 4), 0.06 * np.arange(-2, 3))
+    linears = (np.exp(size) * zoom @ rotation(angle)[:2, :2] for angle, size in trials)
+    # The first of each trial's four flips is the plain one.
+    return _best([next(thumbnail.slide(moving, linear)) for linear in linears], moving, 3)
+
+
 def any_extent(moving: View, frame: View) -> list[np.ndarray]:
     """Either picture may show as little as two fifths of the other, along each axis."""
     steps = _STEP * np.arange(-12, 7)
@@ -85,7 +95,7 @@ def any_turn(moving: View, frame: View) -> list[np.ndarray]:
 
     def turned(other: View, fixed: View) -> Iterator[Scored]:
         thumbnail = Thumbnail(fixed, np.eye(2), side=44)
-        zoom = np.sqrt(thumbnail.extent.prod() / _bounds(other, np.eye(2))[1].prod())
+        zoom = np.sqrt(thumbnail.extent.prod() / bounds(other, np.eye(2))[1].prod())
         for angle, size in product(range(0, 180, 6), 0.09 * np.arange(-6, 2)):
             yield from thumbnail.slide(other, zoom * np.exp(size) * rotation(angle)[:2, :2])
 
@@ -118,14 +128,14 @@ def _squared_up(other: View, fixed: View, sizes: list[tuple[float, float]]) -> I
     """Lay the square edges of one picture along the other's. `sizes` are log ratios of extents."""
     thumbnail = Thumbnail(fixed, fixed.upright)
     for upright in (other.upright, _SWAP @ other.upright):
-        zoom = thumbnail.extent / _bounds(other, upright)[1]
+        zoom = thumbnail.extent / bounds(other, upright)[1]
         for size in sizes:
             linear = np.diag(zoom * np.exp(size)) @ upright
             if np.linalg.cond(np.linalg.solve(thumbnail.linear, linear)) < 3.3:
                 yield from thumbnail.slide(other, linear)
 
 
-def _bounds(view: View, upright: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def bounds(view: View, upright: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The middle of a picture's detail, and its extent once straightened."""
     low, high = np.percentile(view.detail @ upright.T, [0.5, 99.5], axis=0)
     extent = np.maximum(high - low, (high - low).max() / 20 + 1)

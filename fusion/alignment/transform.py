@@ -13,6 +13,9 @@ from fusion.alignment.geometry import project
 Region = tuple[slice, slice]
 PointMap = Callable[[np.ndarray], np.ndarray]
 
+LATTICE_STEP = 4
+"""Over this many frame pixels, a model bends by well under a twentieth of a pixel."""
+
 
 @dataclass(frozen=True, eq=False)
 class Transform:
@@ -58,16 +61,16 @@ class Lattice:
 
     def __init__(self, window: Region, step: int) -> None:
         self._step = step
-        self._shape = [span.stop - span.start for span in window]
+        self._extent = [span.stop - span.start for span in window]
         y, x = (
             np.arange(span.start - step, span.stop + step, step) + (step - 1) / 2 for span in window
         )
-        self._nodes = len(y), len(x)
+        self.shape = len(y), len(x)
         self.points = np.column_stack([np.tile(x, len(y)), np.repeat(y, len(x))])
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """float32 (rows, columns), from one value for each of `points`."""
-        step, (rows, columns) = self._step, self._shape
-        nodes = values.astype(np.float32).reshape(self._nodes)
+        step, (rows, columns) = self._step, self._extent
+        nodes = values.astype(np.float32).reshape(self.shape)
         dense = cv2.resize(nodes, None, fx=step, fy=step, interpolation=cv2.INTER_LINEAR)
         return dense[step : step + rows, step : step + columns]

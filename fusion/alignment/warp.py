@@ -7,12 +7,11 @@ import cv2
 import numpy as np
 
 from fusion.alignment.geometry import antialias_sigma, footprint, inverse
-from fusion.alignment.transform import Lattice, Region, Transform
-from fusion.io.raster import Raster
+from fusion.alignment.transform import LATTICE_STEP, Lattice, Region, Transform
+from fusion.io.raster import ALL, Raster, array_raster
 
 _TILE = 64, 256
 """Rows and columns of the frame."""
-_LATTICE_STEP = 4
 _CROP_VALUES = 2**23
 _WIDEST_BLUR = 8
 """A source with more pixels than this for each of the result's is first averaged down."""
@@ -51,7 +50,7 @@ class Warp:
             for part, size in zip((rows, columns), self._frame_shape, strict=True)
         )
         values, seen = self._blank((y, x))
-        for tile, in_tile, in_window in tiles((y, x), self._frame_shape, self._tile):
+        for tile, in_tile, in_window in _tiles((y, x), self._frame_shape, self._tile):
             if _extent(tile) == _extent(in_tile):
                 self._fill(tile, values[self._fine(in_window)], seen[in_window])
             else:
@@ -69,7 +68,7 @@ class Warp:
     def _fill(self, tile: Region, values: np.ndarray, seen: np.ndarray) -> None:
         from fusion.alignment.resampling import resample_array
 
-        lattice = Lattice(self._fine(tile), _LATTICE_STEP * self._scale)
+        lattice = Lattice(self._fine(tile), LATTICE_STEP * self._scale)
         places = self._places(lattice)
         low = np.clip(np.floor(np.fmin.reduce(places, 1)) - self._margin, 0, self._size)
         high = np.clip(np.ceil(np.fmax.reduce(places, 1)) + self._margin + 1, 0, self._size)
@@ -94,7 +93,8 @@ class Warp:
         mode = "nearest" if is_shift else "bilinear"
         resample_array(self._crop(low, high), x, y, mode, self._device, values)
         if not seen.all():
-            values[~seen.repeat(self._scale, 0).repeat(self._scale, 1)] = 0
+            blocks = values.reshape(len(seen), self._scale, -1, self._scale, values.shape[2])
+            blocks.swapaxes(1, 2)[~seen] = 0
 
     def _places(self, lattice: Lattice) -> np.ndarray:
         """(2, n): where the lattice lies in the source, with NaN beyond the source's horizon."""
@@ -128,6 +128,15 @@ class Warp:
         return y, x
 
 
+def bent(planar: np.ndarray, transform: Transform) -> np.ndarray:
+    """Take what was drawn by a transform's homography on to where its whole model has it."""
+    if transform.is_planar:
+        return planar
+    rest = Transform.of(transform.homography).inverse.then(transform)
+    warped, _ = Warp(array_raster(planar.astype(np.float32)), rest, planar.shape).read(ALL, ALL)
+    return warped.reshape(planar.shape)
+
+
 def _antialiased(crop: np.ndarray, span: np.ndarray) -> np.ndarray:
     if span.max() > _WIDEST_BLUR:
         size = np.array(crop.shape[1::-1])
@@ -139,7 +148,7 @@ def _antialiased(crop: np.ndarray, span: np.ndarray) -> np.ndarray:
     return np.atleast_3d(cv2.GaussianBlur(crop, kernel, sigma[0], sigmaY=sigma[1]))
 
 
-def tiles(window: Region, grid: tuple[int, ...], sides: tuple[int, int]) -> Iterator[list[Region]]:
+def _tiles(window: Region, grid: tuple[int, ...], sides: tuple[int, int]) -> Iterator[list[Region]]:
     """Each tile that meets the window, with their overlap in the tile and in the window."""
 
     def along(span: slice, size: int, side: int) -> Iterator[tuple[slice, ...]]:
@@ -160,7 +169,7 @@ def _halves(tile: Region) -> Iterator[tuple[Region, Region]]:
     rows, columns = _extent(tile)
     sides = ((rows + 1) // 2, columns) if rows > columns else (rows, (columns + 1) // 2)
     top, left = tile[0].start, tile[1].start
-    for (y, x), _, _ in tiles((slice(0, rows), slice(0, columns)), (rows, columns), sides):
+    for (y, x), _, _ in _tiles((slice(0, rows), slice(0, columns)), (rows, columns), sides):
         yield (slice(top + y.start, top + y.stop), slice(left + x.start, left + x.stop)), (y, x)
 
 

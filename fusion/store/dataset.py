@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Camera:
     scale: int | None = None
     rig: np.ndarray | bool = False
     """A fixed rig's homography, or True to measure it on the first board that aligns."""
+    aligner: str | dict[str, Any] | None = None
     is_shared: bool = False
     """One file serves every board, as a golden template does."""
     shares_references: bool = False

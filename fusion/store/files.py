@@ -69,7 +69,7 @@ def open_scene(
             as `NAME.alignment` (an alignment.json).
         preparation: What was done to the store's files.
         grid: Another modality than the frame. The scene is then that modality alone, as it is.
-        device: Where pictures are warped.
+        device: Where pictures are refined and warped.
     """
     frame, treatments = preparation.frame, preparation.modalities
     names = _given(inputs, preparation, grid)
@@ -87,7 +87,7 @@ def open_scene(
         transforms[anchor] = Transform.of(edge_to_edge(rasters[anchor].shape, shape))
     for name in names:
         if name != anchor:
-            to_anchor = _place(name, anchor, rasters, inputs, preparation)
+            to_anchor = _place(name, anchor, rasters, inputs, preparation, device)
             transforms[name] = to_anchor.then(transforms[anchor])
 
     return FileScene(
@@ -129,7 +129,12 @@ def _check_not_swapped(rasters: Mapping[str, Raster], preparation: Preparation) 
 
 
 def _place(
-    name: str, anchor: str, rasters: Mapping[str, Raster], inputs: Inputs, preparation: Preparation
+    name: str,
+    anchor: str,
+    rasters: Mapping[str, Raster],
+    inputs: Inputs,
+    preparation: Preparation,
+    device: str,
 ) -> Transform:
     moving, fixed = rasters[name], rasters[anchor]
     treatment, base = preparation.modalities[name], preparation.modalities[anchor]
@@ -144,7 +149,7 @@ def _place(
         check_same_ground(fixed.raw, moving.raw, "Give files of the same ground, as in training.")
         transform = Transform.of(edge_to_edge(moving.shape, fixed.shape))
     else:
-        alignment = search(moving, fixed, treatment.rig if on_frame else None)
+        alignment = search(moving, fixed, treatment, on_frame, device)
         if not alignment.ok and is_registered and moving.shape[:2] == fixed.shape[:2]:
             # As with a blank template. If the two do lie apart, that shows as defects.
             note(f"{moving.name} differs widely from {fixed.name}, and is compared as it lies.")

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from fusion.alignment.result import Alignment
+from fusion.alignment.result import CONTRADICTED, Alignment
 from fusion.alignment.saved import SavedDistortion
 from fusion.store.preparation import Matrix, Preparation, Record
 from registry import Georeference
@@ -20,6 +20,7 @@ class Placement(Record):
     score: float
     reason: str
     distortion: SavedDistortion | None = None
+    significance: float | None = None
 
     @classmethod
     def of(cls, alignment: Alignment) -> "Placement":
@@ -29,13 +30,21 @@ class Placement(Record):
             score=alignment.score,
             reason=alignment.reason,
             distortion=alignment.saved_distortion,
+            significance=alignment.significance,
         )
+
+    @property
+    def is_contradicted(self) -> bool:
+        """Given by the user, although the pictures match elsewhere."""
+        return CONTRADICTED in self.reason
 
     @property
     def alignment(self) -> Alignment:
         distortion = self.distortion.unpacked() if self.distortion else None
         homography = np.array(self.homography)
-        return Alignment(homography, self.ok, self.score, self.reason, distortion=distortion)
+        return Alignment(
+            homography, self.ok, self.score, self.reason, None, distortion, self.significance
+        )
 
 
 class BoardRecord(Record):

@@ -15,6 +15,7 @@ from fusion.io.documents import validated
 from fusion.io.locations import Location, reading_errors
 from fusion.io.raster import Raster
 from fusion.io.text import read_text
+from fusion.store.preparation import Preprocessing
 from registry import FusionError
 
 SCALES = (1, 2, 4, 8)
@@ -32,10 +33,17 @@ class _Saved(BaseModel):
     distortion: SavedDistortion | None = None
 
 
-def search(moving: Raster, frame: Raster, rig: object = None) -> Alignment:
+def search(
+    moving: Raster, frame: Raster, treatment: Preprocessing, is_rig: bool, device: str
+) -> Alignment:
+    """Align new files as the store's were. The rig's matrix serves only if `is_rig`."""
     from fusion.alignment.aligner import find_alignment
+    from fusion.alignment.custom import CustomAligner
 
-    return find_alignment(moving, frame, None if rig is None else np.array(rig))
+    guess = np.array(treatment.rig) if treatment.rig and is_rig else None
+    lens = treatment.lens.unpacked() if treatment.lens and is_rig else None
+    custom = CustomAligner.of(treatment.aligner)
+    return find_alignment(moving, frame, guess, lens=lens, custom=custom, device=device)
 
 
 def lie_together(template: Raster, tested: Raster) -> bool:

@@ -4,11 +4,12 @@ import base64
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, groupby
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from fusion.alignment.saved import SavedLens
 from fusion.io.calibration import References
 from fusion.io.raster import Raster
 from fusion.io.raw import Reading
@@ -97,6 +98,10 @@ class Preprocessing(Record):
     is_checked: bool = False
     """New files are taken as registered only if they look it, and are otherwise aligned."""
     rig: Matrix | None = None
+    lens: SavedLens | None = None
+    """The rig's, learned from many samples."""
+    aligner: str | dict[str, Any] | None = None
+    """A registered aligner's name, or its name and options."""
     ratio: tuple[float, float] = (1, 1)
     """This modality's usual number of pixels per frame pixel, along its own x and y."""
     scale: int = 1

@@ -5,6 +5,7 @@ returned, odd sizes, gradients, bfloat16, and saving and loading, and raises an 
 that says what to change. Every built-in passes the same checks.
 """
 
+from registry.testing.aligners import check_aligner as check_aligner
 from registry.testing.augmentations import check_augmentation as check_augmentation
 from registry.testing.features import check_feature as check_feature
 from registry.testing.losses import check_loss as check_loss

@@ -25,7 +25,9 @@ def guesses(monkeypatch):
     """The guess of every call to the aligner."""
     calls, find = [], aligner.find_alignment
     monkeypatch.setattr(
-        aligner, "find_alignment", lambda *given: calls.append(given[2]) or find(*given)
+        aligner,
+        "find_alignment",
+        lambda *given, **named: calls.append(given[2]) or find(*given, **named),
     )
     return calls
 
@@ -50,7 +52,7 @@ def files(source, board):
 
 def spoil(source, board):
     photo = Image.open(files(source, board)["rgb"])
-    Image.new("RGB", photo.size, "grey").save(photo.filename)
+    photo.resize((2, 2)).resize(photo.size, Image.Resampling.BILINEAR).save(photo.filename)
 
 
 def test_pairs_are_aligned_as_new_files_will_be(source, tmp_path, whole):

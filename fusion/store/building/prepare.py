@@ -13,7 +13,7 @@ from fusion.store.building.alignment_page import Pair, write_page
 from fusion.store.building.contents import list_contents, unaligned_pieces
 from fusion.store.building.journal import Journal
 from fusion.store.building.plan import Plan, make_plan
-from fusion.store.building.registration import Placer
+from fusion.store.building.registration import register_all
 from fusion.store.building.writer import check_room, write_store
 from fusion.store.container import Container
 from fusion.store.dataset import Dataset, some
@@ -100,7 +100,7 @@ def _prepare(dataset: Dataset, out: Path, skip_unaligned: bool, overwrite: bool)
                 check_room(out.parent, list(unaligned_pieces(plan)))
 
             page_folder = out.with_name(f"{out.stem}.alignment")
-            plan, pairs = Placer(plan, journal, page_folder).place_all()
+            plan, pairs = register_all(plan, journal, page_folder)
             page = write_page(page_folder, pairs, dataset.frame, dataset.simulated)
             _report_failures(pairs, plan, page, skip_unaligned)
 

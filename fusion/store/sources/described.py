@@ -247,6 +247,7 @@ class _Describer:
             registered=usual if entry.registered is None else entry.registered,
             scale=1 if entry.target else entry.scale,
             rig=self._rig(self.file.rig if entry.rig is None else entry.rig),
+            aligner=entry.aligner or self.file.aligner,
             is_shared=not any(ID in path for path in entry.path) and not is_frame,
             shares_references=bool(references) and not any(ID in path for path in references),
         )

@@ -109,6 +109,7 @@ class ModalityEntry(_Entry, Reading):
     scale: Annotated[int, AfterValidator(_scale)] | None = None
     registered: bool | None = None
     rig: Any = None
+    aligner: str | dict[str, Any] | None = None
     target: bool = False
 
 
@@ -149,6 +150,7 @@ class DatasetFile(_Entry):
     frame: str | None = None
     registered: bool = False
     rig: Any = None
+    aligner: str | dict[str, Any] | None = None
     alignments: dict[Id, dict[str, AlignmentEntry]] = {}
     labels: OnGrids = {}
     label_sets: dict[Name, OnGrids] = {}

@@ -1,0 +1,132 @@
+"""Find samples whose files were swapped.
+
+Copies of one design match each other. But what sets two copies apart, such as a missing part, a
+label or a scratch, must set their photos and their frames apart in the same direction.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import permutations
+
+import cv2
+import numpy as np
+
+from fusion.alignment.aligner import same_design
+from fusion.alignment.edges import edge_field, smoothed
+from fusion.alignment.geometry import affine, centre
+from fusion.alignment.result import Alignment
+from fusion.alignment.search import bounds
+from fusion.alignment.transform import Transform
+from fusion.alignment.view import View
+from fusion.alignment.warp import bent
+from fusion.io.parallel import in_parallel
+from fusion.io.raster import Raster
+
+MOST_COPIES = 300
+"""More copies of one design are compared in groups of this many."""
+
+_MOST_FAILURES = 8
+_SIGNATURE_SIDE = 28
+_ALIKE = 0.5
+_COMPARED_PIXELS = 256**2
+_CELL = 4
+_CLEAR = 4.0
+"""Standard errors. Chance passes this about once in 30,000 pairs."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A pair whose pictures are opened only while they are needed."""
+
+    moving: Callable[[], Raster]
+    frame: Callable[[], Raster]
+    alignment: Alignment
+
+
+def swapped(pairs: Sequence[Candidate]) -> dict[int, int]:
+    """For each pair that seems to hold a file of another, that other. Both are by position."""
+    aligned = {index: pair for index, pair in enumerate(pairs) if pair.alignment.ok}
+    failed = {index: pair for index, pair in enumerate(pairs) if index not in aligned}
+    return dict([*_among_copies(aligned), *_among_failures(failed)])
+
+
+def _among_copies(pairs: Mapping[int, Candidate]) -> Iterator[tuple[int, int]]:
+    if len(pairs) < 2:
+        return
+    signatures = in_parallel(lambda pair: _signature(View(pair.frame())), [*pairs.values()])
+    for places in _look_alikes(signatures):
+        group = np.array([*pairs])[places].tolist()
+        compared = partial(_fields, leader=View(pairs[group[0]].frame()))
+        fields = in_parallel(compared, [pairs[index] for index in group])
+        copies = [index for index, own in zip(group, fields, strict=True) if own is not None]
+        if len(copies) > 1:
+            crossed = _crossed(np.stack([own for own in fields if own is not None]))
+            yield from ((copies[first], copies[second]) for first, second in crossed)
+
+
+def _among_failures(pairs: Mapping[int, Candidate]) -> Iterator[tuple[int, int]]:
+    """Each moving picture is tried on the other failed frames, if they are few."""
+    if not 2 <= len(pairs) <= _MOST_FAILURES:
+        return
+    moving = {index: View(pair.moving()) for index, pair in pairs.items()}
+    frames = {index: View(pair.frame()) for index, pair in pairs.items()}
+    for first, second in permutations(pairs, 2):
+        if same_design(moving[first], frames[second]):
+            yield from ((first, second), (second, first))
+
+
+def _signature(view: View) -> np.ndarray:
+    """(8, n): a unit vector of a picture's straightened edges, for each way that it can lie."""
+    middle, extent = bounds(view, view.upright)
+    shape = (2 * _SIGNATURE_SIDE,) * 2
+    to_grid = affine(np.diag(0.95 * shape[0] / extent) @ view.upright, middle, centre(shape))
+    field = view.field(to_grid, shape)[0]
+    field = (smoothed(field, 4) - smoothed(field, 16))[::2, ::2]
+    flips = [field, field[::-1].conj(), field[:, ::-1].conj(), field[::-1, ::-1]]
+    ways = np.stack([*flips, *(-flip.T.conj() for flip in flips)]).reshape(8, -1)
+    return np.hstack([ways.real, ways.imag]) / (np.linalg.norm(field) + 1e-6)
+
+
+def _look_alikes(signatures: Sequence[np.ndarray]) -> Iterator[list[int]]:
+    """Groups of two or more that look like their first."""
+    plain = np.stack([own[0] for own in signatures])
+    left = np.arange(len(signatures))
+    while len(left) > 1:
+        likeness = (signatures[left[0]] @ plain[left].T).max(0)
+        likeness[0] = 1
+        group = left[likeness > _ALIKE][:MOST_COPIES]
+        left = np.setdiff1d(left, group)
+        if len(group) > 1:
+            yield group.tolist()
+
+
+def _fields(pair: Candidate, leader: View) -> np.ndarray | None:
+    """(2, rows, columns): the edges of both pictures on the leader's grid, if it is a copy."""
+    frame = View(pair.frame())
+    to_leader = same_design(frame, leader)
+    if to_leader is None:
+        return None
+    to_grid, shape = leader.fitted(min(_COMPARED_PIXELS, leader.shape[0] * leader.shape[1]))
+    from_frame = to_leader.then(Transform.of(to_grid))
+    sides = (View(pair.moving()), pair.alignment.transform.then(from_frame)), (frame, from_frame)
+    inside = np.minimum(*(view.inside(way.homography, shape) for view, way in sides))
+    pictures = (bent(view.picture(way.homography, shape), way) for view, way in sides)
+    return np.stack([edge_field(picture, inside, blur=1.0) for picture in pictures])
+
+
+def _crossed(fields: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Pairs of copies whose moving pictures differ clearly the other way from their frames."""
+    moving, frames = (np.ascontiguousarray(fields[:, side]).view(np.float32) for side in (0, 1))
+    products = moving.reshape(len(fields), -1) @ frames.reshape(len(fields), -1).T
+    own = products.diagonal()
+    concord = own[:, None] + own - products - products.T
+    np.fill_diagonal(concord, np.inf)
+    for first, second in enumerate(concord.argmin(1).tolist()):
+        # Where only one of the two was seen, both pictures differ alike, which is no evidence.
+        seen = (fields[[first, second]] != 0).all((0, 1))
+        in_moving, in_frame = fields[first] - fields[second]
+        agreement = cv2.blur((in_moving * in_frame.conj()).real * seen, (_CELL, _CELL))
+        cells = agreement[::_CELL, ::_CELL]
+        if cells.sum() < -_CLEAR * np.linalg.norm(cells):
+            yield from ((first, second), (second, first))

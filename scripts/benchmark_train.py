@@ -3,7 +3,7 @@
     python scripts/benchmark_train.py [RECIPE ...] [KEY=VALUE ...]
 
 The U-Net is a plain float32 loop on batches that are already in memory. A recipe is timed through
-the real training loop, with its crops, augmentation and loss, and through the real tiled labeller.
+the real training loop, with its crops, augmentation and loss, and through the real tiled model.
 A plain loop trains the same network in float32 on the same crops, from a DataLoader, and predicts a
 board that is already in memory. All run in one process, on a GPU if there is one.
 """
@@ -97,10 +97,10 @@ def recipe_rates(name, overrides, store, folder):
 
     step = (starts[-1] - starts[WARM_STEPS - 1]) / TIMED_STEPS
     pixels = crops.batch * crops.shape[0] * crops.shape[1]
-    labeller = restore(fusion.open_run(folder))
+    model = restore(fusion.open_run(folder))
     selection = setup.plan.selection()
     view = selection.view(selection.boards("test")[0])
-    predicting = BOARD[0] * BOARD[1] / seconds(lambda: labeller.labels(view), 10)
+    predicting = BOARD[0] * BOARD[1] / seconds(lambda: model.labels(view), 10)
     return pixels / step, predicting, prefetcher.waited / steps / step
 
 

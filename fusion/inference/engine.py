@@ -50,6 +50,8 @@ class Features:
 
 class Engine(ABC):
     modalities: Mapping[str, Modality]
+    runtime: str
+    """What computes the answer, which can change its last digits."""
     stride: int
     cell: int
     runs_elsewhere = False
@@ -80,11 +82,11 @@ class Engine(ABC):
     @abstractmethod
     def share_out(self, work: Callable[[slice], None], bands: Iterable[slice]) -> None: ...
 
+    @abstractmethod
     def patch_logits(
         self, patches: Mapping[str, np.ndarray], gains: Mapping[str, float]
     ) -> np.ndarray:
-        """(b, k) logits of (b, side, side, channels) kept values. An export has none."""
-        raise NotImplementedError
+        """(b, k) logits of (b, side, side, channels) stored values."""
 
     def room(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         return np.empty(shape, dtype)

@@ -127,7 +127,7 @@ class _Call:
         if listed := predictor.options.expected:
             with reading_errors(Path(listed)):
                 stamps.append(stamp_of(Path(listed)))
-        return digest(predictor.record, predictor.runtime, asdict(predictor.options), stamps)
+        return digest(predictor.record, predictor.engine.runtime, asdict(predictor.options), stamps)
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,11 @@ from registry import FusionError, load_plugin
 
 @dataclass(frozen=True)
 class Predictor:
+    """A loaded model, which `fusion.load` makes. Call it with one sample's files or arrays."""
+
     record: Record
     engine: Engine
     options: Options
-    runtime: str
-    """What computes the answer, which can change its last digits."""
 
     def __post_init__(self) -> None:
         for field in fields(Options):
@@ -41,7 +41,7 @@ class Predictor:
         return self.record.task.result_type
 
     def predict(self, inputs: Inputs | None = None, /, **named: str | Path | np.ndarray) -> Any:
-        """The task's `Result` for one board, given as paths or (lines, samples, bands) arrays."""
+        """The task's `Result` for one sample, given as paths or (lines, samples, bands) arrays."""
         return self.answer(self.open({**(inputs or {}), **named}))
 
     __call__ = predict
@@ -49,10 +49,10 @@ class Predictor:
     def open(self, inputs: Inputs) -> Sample:
         return open_sample(inputs, self.record, self.engine.device)
 
-    def answer(self, board: Sample) -> Result:
+    def answer(self, sample: Sample) -> Result:
         record = self.record
         request = Request(
-            board, self.engine, record.recipe.predict, self.options, record.preparation
+            sample, self.engine, record.recipe.predict, self.options, record.preparation
         )
         return record.task.predict(request)
 
@@ -74,7 +74,15 @@ def load(
     check_values: bool = True,
     **options: Any,
 ) -> Predictor:
-    """Load a run folder or an exported .onnx file. `options` are the fields of `Options`."""
+    """Load a trained model once, to predict for many samples.
+
+    Args:
+        run: A run, its folder, or an exported .onnx file.
+        plugins: Python files that register the run's plug-ins.
+        accelerator: auto, cpu, cuda or mps. An export always runs on the CPU.
+        check_values: Refuse files whose values are on another scale than in training.
+        **options: What each result holds, such as `flip=True`. They are the fields of `Options`.
+    """
     wanted = Options(**options)
     load_plugin(*plugins)
     if not isinstance(run, Run) and Path(run).suffix.lower() == ".onnx" and not Path(run).is_dir():
@@ -83,17 +91,12 @@ def load(
         if accelerator == "cuda":
             raise FusionError("An export runs on the CPU. For a GPU, give the run's folder.")
         exported = open_export(Path(run))
-        return Predictor(
-            _checking(exported.record, check_values), exported, wanted, f"onnx {exported.precision}"
-        )
+        return Predictor(_checking(exported.record, check_values), exported, wanted)
 
     from fusion.inference.restoring import restore  # An export does without PyTorch.
 
     run = open_run(run)
-    labeller = restore(run, accelerator)
-    return Predictor(
-        _checking(run.record, check_values), labeller.engine, wanted, str(labeller.hardware)
-    )
+    return Predictor(_checking(run.record, check_values), restore(run, accelerator).engine, wanted)
 
 
 def _checking(record: Record, check_values: bool) -> Record:

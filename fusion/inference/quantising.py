@@ -16,7 +16,6 @@ from fusion.inference.engine import Engine
 from fusion.inference.tiling import spans
 from fusion.runs.record import Record
 from fusion.store.reader import Store
-from fusion.tasks.metrics import SampleMetrics
 from registry import FusionError
 
 CALIBRATION_TILE = 256
@@ -71,11 +70,3 @@ def quantised(rest: onnx.ModelProto, engine: Engine, selection: Selection) -> on
         finally:
             logging.disable(logging.NOTSET)
         return onnx.load(target)
-
-
-def validation_score(engine: Engine, record: Record, selection: Selection) -> float:
-    task, metrics = record.task, SampleMetrics(record.task)
-    for sample in selection.boards("val"):
-        found = task.decide(engine.strips(selection.view(sample), record.recipe.predict))
-        metrics.update(sample, found, task.truth(selection, sample))
-    return getattr(metrics.compute(), task.headline)

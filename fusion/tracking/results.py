@@ -37,7 +37,7 @@ def upload_run(logger: Any, run: Run) -> None:
     import wandb
 
     artifact = wandb.Artifact(f"run-{run.record.identity}", "model")
-    for name in (RECORD, WEIGHTS, *([ESTIMATOR] if run.recipe.model.classical else [])):
+    for name in filter(lambda name: (run.folder / name).exists(), (RECORD, WEIGHTS, ESTIMATOR)):
         artifact.add_file(str(run.folder / name))
     logger.log_artifact(artifact)
 

@@ -14,7 +14,6 @@ from fusion.runs.inputs import check_inputs
 from fusion.runs.leaks import refuse_leak
 from fusion.runs.record import METRICS, SCORES, Evaluation, Run, evaluation_of, open_run
 from fusion.store.reader import Store, open_store
-from fusion.training.scoring import score_boards
 from registry import FusionError, load_plugin, unknown
 
 STATES: Any = {"metric_states": True, "other_labels": {"__all__": {"metric_states"}}}
@@ -41,18 +40,18 @@ def evaluate(
     """
     load_plugin(*plugins)
     run = open_run(run)
-    labeller = restore(run)
+    model = restore(run)
     without = (without,) if isinstance(without, str) else tuple(without)
     selection = selection_for(run, data, split, without)
     store, boards = selection.store, selection.boards(split)
     own_store = store.fingerprint == run.record.source.fingerprint
 
     main = selection.labels_drawn_on
-    comparable = labeller.task.is_tiled and all(store.aligned(board) for board in boards)
+    comparable = model.task.is_tiled and all(store.aligned(board) for board in boards)
     others = [
         grid for grid in store.label_grids(selection.data.labels) if grid != main and comparable
     ]
-    scores, *rest = score_boards(labeller, selection, boards, [main, *others])
+    scores, *rest = model.score(selection, boards, [main, *others])
     evaluation = evaluation_of(run.recipe.task)(
         **dict(scores),
         run=run.record.identity,

@@ -15,7 +15,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 
 from fusion.data.crops import Crops
 from fusion.data.module import FusionDataModule
-from fusion.inference.labeller import Labeller
+from fusion.inference.network_model import NetworkModel
 from fusion.io.console import progress
 from fusion.model.hardware import choose_hardware
 from fusion.runs.folder import finish_run
@@ -55,7 +55,7 @@ def set_up(plan: Plan) -> Setup:
     pair = Batch({name: values[:2] for name, values in inputs.items()}, labels[:2])
     objective.discover(network, pair, task.output_layer)
 
-    validator = Validator(Labeller(network, task, recipe.predict, hardware), crops.selection)
+    validator = Validator(NetworkModel(network, task, hardware), crops.selection)
     teacher = teacher_of(plan, crops, network.cell)
     module = FusionModule(validator, objective, augment, recipe, teacher)
     module.configure_optimizers()

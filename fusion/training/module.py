@@ -13,7 +13,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from fusion.data.crops import KeptBatch
 from fusion.data.prefetch import Numbered
-from fusion.inference.labeller import Labeller
+from fusion.inference.network_model import NetworkModel
 from fusion.recipe.schema import Recipe
 from fusion.training.curves import Curves
 from fusion.training.distillation import Teacher
@@ -91,7 +91,7 @@ class FusionModule(LightningModule):
         return self._shared.validator
 
     @property
-    def trained_model(self) -> Labeller:
+    def trained_model(self) -> NetworkModel:
         """The network with its task and tiling, which answers for whole samples."""
         return self.validator.model
 

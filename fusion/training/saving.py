@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fusion.data.selection import Selection
-from fusion.inference.labeller import Labeller
+from fusion.inference.network_model import NetworkModel
 from fusion.io.console import note
 from fusion.io.outputs import claimed
 from fusion.model.hardware import choose_hardware
@@ -13,7 +13,6 @@ from fusion.runs.record import Outcome, Record, Run, open_run
 from fusion.runs.restoring import signature
 from fusion.store.reader import Store
 from fusion.training.evaluate import evaluate
-from fusion.training.scoring import score_boards
 
 
 def save_as_run(
@@ -75,6 +74,6 @@ def _chosen(
     if not samples:
         return {}
     hardware = choose_hardware("cpu", record.recipe.train.precision)
-    model = Labeller(network, record.task, record.recipe.predict, hardware)
-    (scores,) = score_boards(model, selection, samples)
+    model = NetworkModel(network, record.task, hardware)
+    (scores,) = model.score(selection, samples)
     return scores.choices()

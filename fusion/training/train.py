@@ -1,6 +1,6 @@
 """`fusion train`: a recipe and a store in, a scored run folder out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -105,12 +105,8 @@ def carry_out(
         found = same_run_in(folder, plan.record, overwrite)
         if found and found.record.outcome:
             note(f"{folder} is already trained.")
-        elif plan.recipe.model.classical:
-            from fusion.training.classical import fit_classical
-
-            fit_classical(plan, folder)
         else:
-            _train(plan, folder, found is not None, loggers, callbacks)
+            TRAINERS[plan.recipe.model.family](plan, folder, found is not None, loggers, callbacks)
 
         run = open_run(folder)
         for split in ("val", "test"):
@@ -119,7 +115,7 @@ def carry_out(
         return run
 
 
-def _train(
+def _train_network(
     plan: Plan,
     folder: Path,
     resuming: bool,
@@ -146,6 +142,16 @@ def _train(
     fit(setup, folder, loggers, callbacks)
     if external_rank(plan) is not None:
         distributed.destroy_process_group()
+
+
+def _fit_classical(plan: Plan, folder: Path, *_: object) -> None:
+    """One call fits it, so there is nothing to resume or to watch."""
+    from fusion.training.classical import fit_classical
+
+    fit_classical(plan, folder)
+
+
+TRAINERS: dict[str, Callable[..., None]] = {"network": _train_network, "classical": _fit_classical}
 
 
 def _serve_as_follower(plan: Plan, folder: Path) -> bool:

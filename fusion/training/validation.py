@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from fusion.data.selection import Selection
-from fusion.inference.labeller import Labeller
+from fusion.inference.network_model import NetworkModel
 from fusion.tasks.metrics import SampleMetrics
 
 
@@ -23,7 +23,7 @@ class Validator:
         selection: The run's samples.
     """
 
-    def __init__(self, model: Labeller, selection: Selection) -> None:
+    def __init__(self, model: NetworkModel, selection: Selection) -> None:
         self.model, self.selection = model, selection
         self.metrics = SampleMetrics(model.task)
 
@@ -39,10 +39,7 @@ class Validator:
 
     def update(self, sample: str) -> None:
         """Predict one sample, and compare that with its truth."""
-        task = self.model.task
-        predicted = task.answer(self.model, self.selection, sample)
-        for region in self.selection.regions(sample):
-            self.metrics.update(region, predicted, task.truth(self.selection, region))
+        self.model.update({None: self.metrics}, self.selection, sample)
 
     def finish(self) -> Validated:
         """The scores of the samples so far, which are then forgotten."""

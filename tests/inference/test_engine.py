@@ -13,7 +13,6 @@ from fusion.inference.restoring import restore
 from fusion.inference.tiling import Strip, Tiling
 from fusion.io.envi import write_envi
 from fusion.model.hardware import Hardware
-from fusion.recipe.schema import PredictConfig
 from fusion.store.reader import StoredScene
 from registry import FusionError, Level
 from registry.blocks import conv_block
@@ -36,8 +35,14 @@ def view_of(run, **arrays):
     )
 
 
-def logits_of(labeller, view):
-    return np.concatenate([strip.logits for strip in labeller.strips(view)], 1)
+def in_tiles(run, tile, accelerator):
+    model = restore(run, accelerator)
+    recipe = fusion.load_recipe(run.recipe, {"predict.tile": tile})
+    return replace(model, task=replace(model.task, recipe=recipe))
+
+
+def logits_of(model, view):
+    return np.concatenate([strip.logits for strip in model.strips(view)], 1)
 
 
 @pytest.mark.parametrize("recipe", ["hsi", "fused"])
@@ -47,14 +52,14 @@ def test_tiled_and_folded_logits_are_the_plain_networks(recipe, trained, long_cu
     if recipe == "fused":
         scale = run.recipe.data.scales["rgb"]
         arrays["rgb"] = long_cube[..., :3].repeat(scale, 0).repeat(scale, 1)
-    labeller = replace(restore(run, "cpu"), hardware=FLOAT32, tiling=PredictConfig(tile=48))
-    tiling = labeller.engine.tiling(long_cube.shape[:2], labeller.tiling)
+    model = replace(in_tiles(run, 48, "cpu"), hardware=FLOAT32)
+    tiling = model.engine.tiling(long_cube.shape[:2], model.task.recipe.predict)
     assert tiling.is_exact and len(tiling.windows()) > 1
 
     with torch.no_grad():
         inputs = {name: torch.tensor(one).permute(2, 0, 1)[None] for name, one in arrays.items()}
-        expected = labeller.network(inputs)[0].numpy()
-    assert np.allclose(logits_of(labeller, view_of(run, **arrays)), expected, atol=2e-4)
+        expected = model.network(inputs)[0].numpy()
+    assert np.allclose(logits_of(model, view_of(run, **arrays)), expected, atol=2e-4)
 
 
 def test_the_number_of_threads_changes_no_logit(trained, long_cube):
@@ -71,8 +76,8 @@ def test_the_number_of_threads_changes_no_logit(trained, long_cube):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_gpu_gives_the_processors_labels(trained, long_cube):
     run = trained("hsi")
-    view, tiling = view_of(run, hsi=long_cube), PredictConfig(tile=64)
-    on_gpu = replace(restore(run, "cuda"), tiling=tiling).labels(view)
+    view = view_of(run, hsi=long_cube)
+    on_gpu = in_tiles(run, 64, "cuda").labels(view)
     assert (on_gpu == restore(run, "cpu").labels(view)).mean() > 0.99
 
 

@@ -1,18 +1,17 @@
 import json
 import subprocess
 import sys
-from copy import deepcopy
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from PIL import Image
 
 import fusion
+from fusion.inference.backends.onnx_graph import by_tracing, trace_parts
 from fusion.inference.restoring import restore
-from registry import FusionError
-
-onnxruntime = pytest.importorskip("onnxruntime")
+from registry import FusionError, register_encoder
 
 
 @pytest.fixture(scope="module")
@@ -20,22 +19,6 @@ def run(trained):
     return trained(
         "fused", "model.encoders.rgb=plain_cnn", "model.widths=[8,8]", "train.precision=32"
     )
-
-
-@pytest.fixture(scope="module", autouse=True)
-def graphs():
-    """Tracing takes seconds, and every test here exports the same run."""
-    from fusion.inference.backends import onnx_graph
-
-    trace, traced = onnx_graph.trace_parts, []
-
-    def once(*parts):
-        traced[:] = traced or trace(*parts)
-        return traced
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(onnx_graph, "trace_parts", once)
-        yield once
 
 
 @pytest.fixture(scope="module")
@@ -81,9 +64,9 @@ def test_int8_is_written_only_if_it_holds_its_score(run, files, monkeypatch, tmp
     assert not (tmp_path / "worse.onnx").exists()
 
 
-def test_an_export_that_differs_from_pytorch_is_not_written(run, graphs, monkeypatch, tmp_path):
-    def spoilt(*parts):
-        fronts, rest = deepcopy(graphs(*parts))
+def test_an_export_that_differs_from_pytorch_is_not_written(run, monkeypatch, tmp_path):
+    def spoilt(fronts, rest, stride, exporter):
+        fronts, rest = trace_parts(fronts, rest, stride, by_tracing)
         largest = max(rest.graph.initializer, key=lambda weight: len(weight.raw_data))
         largest.raw_data = bytes(len(largest.raw_data))
         return fronts, rest
@@ -100,3 +83,28 @@ def test_an_existing_or_damaged_file_is_refused(run, exported, tmp_path):
     (tmp_path / "cut.onnx").write_bytes(exported.read_bytes()[:999])
     with pytest.raises(FusionError, match="damaged"):
         fusion.load(tmp_path / "cut.onnx")
+
+
+def test_an_exported_classifier_names_parts_as_its_run_does(trained, files, tmp_path):
+    run = trained("classify-fused", "model.encoders.rgb=plain_cnn", "train.precision=32")
+    boxes = np.array([[2, 3, 12, 20], [20, 10, 40, 30], [30, 1, 50, 9]])
+    path = fusion.export(run, tmp_path / "parts.onnx").path
+    found, expected = (fusion.load(own)(files, boxes=boxes).boxes for own in (path, run))
+    assert found.labels.tolist() == expected.labels.tolist()
+    assert found.scores == pytest.approx(expected.scores, abs=1e-4)
+
+
+def test_a_plug_in_is_exported_for_every_size(trained, tmp_path, scratch_registry):
+    @register_encoder("by_width")
+    class ByWidth(torch.nn.Conv2d):
+        def __init__(self, modality):
+            super().__init__(modality.channels, 4, 3, padding=1)
+
+        def forward(self, values):
+            return super().forward(values) + values.shape[3] / 100
+
+    run = trained("hsi", "model.encoders.hsi=by_width", "model.widths=[4]", "train.steps=1")
+    session = onnxruntime.InferenceSession(fusion.export(run, tmp_path / "model.onnx").path)
+    values = torch.rand(1, 16, 8, 700)
+    (found,) = session.run(None, {"hsi": values.movedim(1, 3).numpy()})
+    assert np.allclose(found, restore(run, "cpu").network({"hsi": values}).detach(), atol=1e-3)

@@ -7,6 +7,7 @@ from einops.layers.torch import Rearrange
 from torch import nn
 
 from fusion.data.view import View
+from fusion.inference.backends.folding import FusedConvolution
 from fusion.inference.backends.pytorch import FoldedNetwork
 from fusion.inference.backends.splitting import split
 from fusion.model.hardware import Hardware
@@ -37,6 +38,10 @@ CONFIGS = [
 ]
 
 
+def count(kind, *modules):
+    return sum(isinstance(layer, kind) for module in modules for layer in module.modules())
+
+
 @pytest.mark.parametrize("config", CONFIGS, ids=str)
 @torch.no_grad()
 def test_rearranging_a_network_keeps_its_logits(config):
@@ -55,6 +60,11 @@ def test_rearranging_a_network_keeps_its_logits(config):
     scene = StoredScene((37, 301), dict.fromkeys(arrays, 1), arrays, ())
     for bfloat16, tolerance in ((False, 1e-3), (True, 0.1)):
         engine = FoldedNetwork(network, Hardware(torch.device("cpu"), bfloat16))
+        # `folded` gives up quietly where its answer would differ, so count what it merged.
+        parts = [engine._rest, *engine._stems.values()]
+        assert count(nn.BatchNorm2d, *parts) < count(nn.BatchNorm2d, network) / 2
+        if torch.backends.mkldnn.is_available():
+            assert count(nn.Conv2d, engine._rest) == 0 < count(FusedConvolution, engine._rest)
         tiling = PredictConfig(tile=None if bfloat16 or engine.reach.pixels is None else 64)
         (strip,) = engine.strips(View(scene, DataConfig(scales=scales)), tiling)
         assert np.abs(strip.logits - expected).max() <= tolerance * np.abs(expected).max()

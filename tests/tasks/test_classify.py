@@ -40,8 +40,8 @@ def test_parts_of_a_mask_are_classified_by_photo_and_spectrum(run, tiny_store):
 
 
 def test_predict_from_files_answers_as_evaluation_does(run, tiny_store, tiny_dataset, tmp_path):
-    board, labeller = tiny_store.split()["test"][0], restore(run)
-    expected = labeller.task.answer(labeller, Selection(tiny_store, run.recipe.data), board)
+    board, model = tiny_store.split()["test"][0], restore(run)
+    expected = model.task.answer(model, Selection(tiny_store, run.recipe.data), board)
     given = tmp_path / "given.json"
     given.write_text(json.dumps([{"box": box} for box in expected.corners.tolist()]))
     files = {

@@ -16,7 +16,8 @@ from fusion.training.plan import plan_run
 from fusion.training.pseudo_labels import PseudoLabelled
 from registry import UNLABELLED, FusionError
 
-SMALL = ["model.encoders.rgb=plain_cnn", "model.widths=[8,8]", "train.batch=2", "train.crop=24"]
+SMALL = ["model.encoders.rgb=plain_cnn", "model.fusion=concat", "model.widths=[8,8]"]
+SMALL += ["train.batch=2", "train.crop=24"]
 BRIEF = [*SMALL, "train.steps=2"]
 
 

@@ -18,7 +18,6 @@ from fusion.simulate.dataset import write_dataset
 from fusion.simulate.pcb_vision import write_pcb_vision
 from fusion.training.evaluate import selection_for
 from fusion.training.plan import plan_run
-from fusion.training.scoring import score_boards
 from fusion.training.train import carry_out
 from registry import FusionError
 
@@ -191,11 +190,11 @@ def test_two_processes_score_an_odd_number_of_boards_as_one_does(quick, tmp_path
     run = fusion.train("hsi", tmp_path / "boards.h5", tmp_path / "run", settings)
     distributed = run.history()[-1]["val_miou"]
     # Validation runs the network unfolded, so the single process must too, for equal rounding.
-    labeller, selection = (
+    model, selection = (
         replace(restore(run), is_trained=False),
         selection_for(run, None, "test"),
     )
-    assert distributed == score_boards(labeller, selection, ids[4:7])[0].miou
+    assert distributed == model.score(selection, ids[4:7])[0].miou
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -12,7 +12,10 @@ from fusion.inference.backends.probing import is_close
 
 
 class FusedConvolution(nn.Module):
-    """oneDNN's convolution, which applies the ReLU before its result leaves the registers."""
+    """oneDNN's convolution, which applies the ReLU before its result leaves the registers.
+
+    PyTorch offers it only under a private name. Without that, `folded` keeps the plain module.
+    """
 
     def __init__(self, convolution: nn.Conv2d, relu: bool) -> None:
         super().__init__()
@@ -21,6 +24,7 @@ class FusedConvolution(nn.Module):
             for dtype in (torch.float32, torch.bfloat16)
             for parameters in [(convolution.weight, convolution.bias)]
         }
+        self.in_channels, self.out_channels = convolution.in_channels, convolution.out_channels
         geometry = convolution.padding, convolution.stride, convolution.dilation
         self.settings: tuple = (*geometry, convolution.groups, "relu" if relu else "none", [], "")
 
@@ -73,18 +77,18 @@ def _is_plain_convolution(module: nn.Module) -> bool:
 
 def _followers(module: nn.Module, given: Any) -> tuple[Tensor, dict[nn.Module, nn.Module]]:
     """The answer, and each layer's successor where one layer alone takes its untouched output."""
-    makers: dict[int, tuple[nn.Module, Tensor, int]] = {}
+    makers: dict[int, tuple[nn.Module, Tensor, Tensor]] = {}
     takers: dict[nn.Module, list[nn.Module | None]] = defaultdict(list)
     calls: Counter[nn.Module] = Counter()
 
     def before(layer: nn.Module, inputs: tuple) -> None:
         calls[layer] += 1
         if inputs and id(inputs[0]) in makers:
-            maker, output, version = makers[id(inputs[0])]
-            takers[maker].append(layer if output._version == version else None)
+            maker, output, as_made = makers[id(inputs[0])]
+            takers[maker].append(layer if torch.equal(output, as_made) else None)
 
     def after(layer: nn.Module, _: tuple, output: Tensor) -> None:
-        makers[id(output)] = layer, output, output._version
+        makers[id(output)] = layer, output, output.clone()
 
     kinds = nn.Conv2d | nn.BatchNorm2d | nn.ReLU
     layers = [layer for layer in module.modules() if isinstance(layer, kinds)]

@@ -1,8 +1,9 @@
 """One ONNX graph of a network: each modality's front, padding to the stride, the rest, a crop."""
 
+import io
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -13,10 +14,23 @@ from torch.export import Dim
 
 from fusion.inference.backends.onnx_runtime import PADDED_LOGITS, features_of
 from fusion.inference.backends.splitting import Front, Rest
+from fusion.model.network import Network
 from registry import Level
 from registry.pyramid import PROBE_SIZE
 
 OPSET = 18
+
+Exporter = Callable[[nn.Module, Mapping[str, Tensor], Mapping[str, int], str], onnx.ModelProto]
+"""From a module, its inputs by name, what their sides are multiples of, and its output's name."""
+
+
+class _Alone(nn.Module):
+    def __init__(self, front: Front) -> None:
+        super().__init__()
+        self.front = front
+
+    def forward(self, values: list[Tensor]) -> Tensor:
+        return self.front(values[0])
 
 
 class _ChannelsLast(nn.Module):
@@ -30,43 +44,67 @@ class _ChannelsLast(nn.Module):
 
 
 def trace_parts(
-    fronts: Mapping[str, Front], rest: Rest, stride: int
+    fronts: Mapping[str, Front], rest: Rest, stride: int, exporter: Exporter
 ) -> tuple[dict[str, onnx.ModelProto], onnx.ModelProto]:
+    """The graphs of each modality's front and of the rest, for any batch and size."""
     traced = {}
     for name, front in fronts.items():
-        sizes = {0: Dim.DYNAMIC, 1: Dim.DYNAMIC, 2: Dim.DYNAMIC}
-        given = torch.rand(2, 5, 7, len(front.factor))
-        traced[name] = _traced(front, given, sizes, [name], features_of(name))
+        given = {name: torch.rand(2, 5, 7, len(front.factor))}
+        traced[name] = _quietly(exporter, _Alone(front), given, {name: 1}, features_of(name))
 
-    batch, down, across = Dim("batch"), Dim("down"), Dim("across")
     cells = max(PROBE_SIZE // stride, 2)
-    examples, shapes = [], []
+    examples, steps = {}, {}
     for name, front in fronts.items():
-        step = stride * rest.scales[name]
-        examples.append(torch.rand(2, cells * step, (cells + 1) * step, front.level.channels))
-        shapes.append({0: batch, 1: down * step, 2: across * step})
-    inputs = [features_of(name, padded=True) for name in fronts]
-    return traced, _traced(_ChannelsLast(rest).eval(), examples, shapes, inputs, PADDED_LOGITS)
+        key = features_of(name, padded=True)
+        steps[key] = step = stride * rest.scales[name]
+        examples[key] = torch.rand(2, cells * step, (cells + 1) * step, front.level.channels)
+    return traced, _quietly(exporter, _ChannelsLast(rest), examples, steps, PADDED_LOGITS)
 
 
-def _traced(
-    module: nn.Module, given: Any, sizes: Any, inputs: list[str], output: str
+def by_tracing(
+    module: nn.Module, given: Mapping[str, Tensor], steps: Mapping[str, int], output: str
 ) -> onnx.ModelProto:
+    """Records one run, which is quick. A size that Python code has read may get fixed in it."""
+    content = io.BytesIO()
+    axes = {name: {axis: f"{name}_{axis}" for axis in range(3)} for name in given}
+    torch.onnx.export(
+        module,
+        ([*given.values()],),
+        content,  # type: ignore[arg-type]
+        input_names=[*given],
+        output_names=[output],
+        dynamic_axes=axes,
+        opset_version=OPSET,
+        dynamo=False,
+    )
+    return onnx.load_model_from_string(content.getvalue())
+
+
+def by_symbols(
+    module: nn.Module, given: Mapping[str, Tensor], steps: Mapping[str, int], output: str
+) -> onnx.ModelProto:
+    """Follows the sizes as symbols, which takes many times as long."""
+    batch, down, across = Dim("batch"), Dim("down"), Dim("across")
+    sizes = [{0: batch, 1: down * step, 2: across * step} for step in steps.values()]
+    program = torch.onnx.export(
+        module,
+        ([*given.values()],),
+        input_names=[*given],
+        output_names=[output],
+        dynamic_shapes=(sizes,),
+        opset_version=OPSET,
+        dynamo=True,
+        verbose=False,
+    )
+    assert program is not None
+    return program.model_proto
+
+
+def _quietly(exporter: Exporter, module: nn.Module, *arguments: Any) -> onnx.ModelProto:
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            module,
-            (given,),
-            input_names=inputs,
-            output_names=[output],
-            dynamic_shapes=(sizes,),
-            opset_version=OPSET,
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    model = program.model_proto
+        model = exporter(module.eval(), *arguments)
     # The exporter notes each node's source file and line, which are nobody else's business.
     for noted in (model.graph, *model.graph.node, *model.graph.value_info, *model.graph.input):
         noted.ClearField("metadata_props")
@@ -77,13 +115,13 @@ def assembled(
     fronts: Mapping[str, onnx.ModelProto],
     rest: onnx.ModelProto,
     levels: Mapping[str, Level],
-    stride: int,
-    cell: int,
+    network: Network,
 ) -> onnx.ModelProto:
     """Inputs are (batch, rows, columns, channels), and `logits` is (batch, k, rows, columns).
 
     With a `cell` above 1, the logits have that many times fewer rows and columns, rounded up.
     """
+    stride, cell = network.stride, network.cell
     parts = [
         onnx.compose.add_prefix_graph(
             model.graph, f"part{index}/", rename_inputs=False, rename_outputs=False
@@ -104,7 +142,9 @@ def assembled(
     nodes += [*parts[-1].node, *_crop(name, round(1 / level.stride) * cell)]
     sides = ["rows", "columns"] if cell == 1 else ["cell_rows", "cell_columns"]
 
-    outputs = parts[-1].output[0].type.tensor_type.shape.dim[1].dim_value
+    with torch.no_grad():
+        pixel = network.mean_input(name).expand(-1, -1, *[round(1 / level.stride)] * 2)
+        outputs = network({name: pixel}).shape[1]
     graph = helper.make_graph(
         nodes,
         "pcb-fusion",

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -53,11 +54,13 @@ class ExportedNetwork(Engine):
         self.record = Record.model_validate(facts["record"])
         self.modalities = self.record.modalities
         self.stride, self.cell, self.precision = facts["stride"], facts["cell"], facts["precision"]
+        self.runtime = f"onnx {self.precision}"
         self._reach = Reach(facts["reach"], facts["window_pixels"])
         self._means = facts["means"]
 
         asked = os.environ.get("OMP_NUM_THREADS", "")
         self._threads = int(asked) if asked.isdecimal() and int(asked) else cores()
+        self._model = model
         part = Extractor(model).extract_model
         self._fronts = {
             name: session(part([name], [features_of(name)]), 1) for name in self.modalities
@@ -81,6 +84,22 @@ class ExportedNetwork(Engine):
     def finish(self, features: Mapping[str, np.ndarray], gains: Mapping[str, float]) -> np.ndarray:
         inputs = {features_of(name, padded=True): own[None] for name, own in features.items()}
         return self._rest.run(None, inputs)[0][0]
+
+    def patch_logits(
+        self, patches: Mapping[str, np.ndarray], gains: Mapping[str, float]
+    ) -> np.ndarray:
+        inputs = {name: as_float32(own) * np.float32(gains[name]) for name, own in patches.items()}
+        given, values = next(iter(inputs.items()))
+        for name in self.modalities.keys() - inputs.keys():
+            side = round(
+                values.shape[1] * self.modalities[name].scale / self.modalities[given].scale
+            )
+            inputs[name] = np.tile(self.mean(name), (len(values), side, side, 1))
+        return self._whole.run(["logits"], inputs)[0].mean((2, 3))
+
+    @cached_property
+    def _whole(self) -> Any:
+        return session(self._model, self._threads)
 
     def share_out(self, work: Callable[[slice], None], bands: Iterable[slice]) -> None:
         with threads(self._threads) as pool:

@@ -28,6 +28,7 @@ class WholeNetwork(Engine):
     def __init__(self, network: Network, hardware: Hardware, is_trained: bool) -> None:
         self.modalities, self.stride, self.cell = network.modalities, network.stride, network.cell
         self.runs_elsewhere = hardware.device.type == "cuda"
+        self.runtime = str(hardware)
         self._network, self._hardware, self._is_trained = network, hardware, is_trained
         self.device = str(hardware.device) if self.runs_elsewhere else "cpu"
 

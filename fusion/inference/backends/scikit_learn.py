@@ -1,17 +1,17 @@
 """Registered features into a scikit-learn model, driven as any other runtime is."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fusion.data.view import View, pixel_windows
+from fusion.data.view import pixel_windows
 from fusion.inference.engine import Engine, Reach
+from fusion.inference.model import TrainedModel
 from fusion.io.raster import strips
 from fusion.model.estimators import logits_of, read_estimator
 from fusion.runs.record import ESTIMATOR, Record, Run
-from fusion.tasks.task import Task
+from fusion.runs.restoring import edited_plugins, read_weights
 from registry import FusionError
 from registry.catalogue import FEATURES
 from registry.feature import Extractor
@@ -45,6 +45,7 @@ class Describer:
 class ClassicalEngine(Engine):
     """For segmentation, each pixel of the grid is a window of its own."""
 
+    runtime = "scikit-learn"
     stride = cell = 1
     reach = Reach(0, WINDOW_PIXELS)
 
@@ -87,19 +88,10 @@ class ClassicalEngine(Engine):
             work(band)
 
 
-@dataclass(frozen=True)
-class ClassicalLabeller:
-    engine: ClassicalEngine
-    task: Task
-    hardware: str = "scikit-learn"
-
-    def labels(self, view: View) -> Any:
-        return self.task.decide(self.engine.strips(view, self.task.recipe.predict))
-
-
-def restore_classical(
-    run: Run, moments: Mapping[str, np.ndarray], edited: list[str]
-) -> ClassicalLabeller:
+def restore(run: Run, accelerator: str) -> TrainedModel:
+    """A finished run's estimator, which runs on the CPU whatever the accelerator."""
+    moments = {name: values.numpy() for name, values in read_weights(run).items()}
+    edited = edited_plugins(run)
     describe, expected = Describer(run.record), run.outcome.signature
     found = describe.signature()
     if len(found) != len(expected) or (edited and not np.allclose(found, expected, 1e-3, 1e-3)):
@@ -109,4 +101,4 @@ def restore_classical(
         )
     estimator = read_estimator(run.folder / ESTIMATOR)
     engine = ClassicalEngine(describe, estimator, len(run.record.classes), moments)
-    return ClassicalLabeller(engine, run.record.task)
+    return TrainedModel(run.record.task, engine)

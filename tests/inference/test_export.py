@@ -16,9 +16,12 @@ from registry import FusionError, register_encoder
 
 @pytest.fixture(scope="module")
 def run(trained):
-    return trained(
-        "fused", "model.encoders.rgb=plain_cnn", "model.widths=[8,8]", "train.precision=32"
-    )
+    small = [
+        "model.encoders.rgb=plain_cnn",
+        "model.encoders.hsi=spectral_1x1",
+        "model.widths=[8,8]",
+    ]
+    return trained("fused-fast", *small, "model.fusion=concat", "train.precision=32")
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +89,9 @@ def test_an_existing_or_damaged_file_is_refused(run, exported, tmp_path):
 
 
 def test_an_exported_classifier_names_parts_as_its_run_does(trained, files, tmp_path):
-    run = trained("classify-fused", "model.encoders.rgb=plain_cnn", "train.precision=32")
+    run = trained(
+        "classify-fused", "model.encoders.rgb=plain_cnn", "train.precision=32", "train.steps=3"
+    )
     boxes = np.array([[2, 3, 12, 20], [20, 10, 40, 30], [30, 1, 50, 9]])
     path = fusion.export(run, tmp_path / "parts.onnx").path
     found, expected = (fusion.load(own)(files, boxes=boxes).boxes for own in (path, run))
@@ -103,7 +108,8 @@ def test_a_plug_in_is_exported_for_every_size(trained, tmp_path, scratch_registr
         def forward(self, values):
             return super().forward(values) + values.shape[3] / 100
 
-    run = trained("hsi", "model.encoders.hsi=by_width", "model.widths=[4]", "train.steps=1")
+    alone = ["model.encoders.rgb=null", "model.encoders.hsi=by_width", "model.widths=[4]"]
+    run = trained("fused-fast", *alone, "train.steps=1")
     session = onnxruntime.InferenceSession(fusion.export(run, tmp_path / "model.onnx").path)
     values = torch.rand(1, 16, 8, 700)
     (found,) = session.run(None, {"hsi": values.movedim(1, 3).numpy()})

@@ -61,10 +61,15 @@ def test_exactly_what_is_hidden_is_asked_for(seed):
 def test_pretraining_learns_from_unlabelled_samples_and_never_from_test(pretrained, store):
     splits = pretrained.record.source.splits
     assert splits["train"] == ("board01", "board02", "board03", "board04", "board07")
-    assert not {store.board_fingerprint(f"board0{n}") for n in (6, 8)} & {*pretrained.record.seen}
+    for sample in ("board06", "board08"):
+        assert store.board_fingerprints(sample).isdisjoint(pretrained.record.seen)
     assert pretrained.scores("test") is None
     history = pretrained.history()
-    assert pretrained.scores("val").hidden_mse < 0.9, "Guessing the mean gives about 1."
+    guessing = restore(pretrained)
+    for parameter in guessing.network.body.top.output.parameters():
+        parameter.detach().zero_()
+    (mean,) = guessing.score(Selection(store, pretrained.recipe.data), splits["val"])
+    assert pretrained.scores("val").hidden_mse < 0.9 * mean.hidden_mse
     assert "loss_hidden_hsi" in history[0]
 
 

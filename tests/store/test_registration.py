@@ -115,7 +115,8 @@ def test_a_given_alignment_mends_a_failed_pair(source, tmp_path, guesses, way):
     assert error(store.homography("board02", "rgb"), true) < 1e-3
     scene = open_scene(files(source, "board02") | {"rgb.alignment": saved}, store.preparation)
     assert error(scene.transforms["rgb"].homography, true) < 1e-3
-    assert len(guesses) == len(list(tmp_path.glob("x.alignment/*.jpg"))) == 3
+    assert sum(guess is None for guess in guesses) == 3
+    assert len(list(tmp_path.glob("x.alignment/*.jpg"))) == 3
 
 
 def test_new_labels_and_splits_do_not_align_again(source, tmp_path, guesses):

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import torch
+from lightning.pytorch.utilities.memory import recursive_detach
 from torch import Tensor, nn
 
+from fusion.io.console import note
 from fusion.model.bodies import OutputLayer, head_term
 from fusion.model.network import Network
 from fusion.recipe.schema import TrainConfig
@@ -76,11 +79,15 @@ class Objective(nn.Module):
                     self.heads.append(AuxiliaryHead(widths, output_layer))
             own = self._task_terms(logits, batch.labels)
         network.load_state_dict(state)
+        _detach_remembered(network)
 
         known = {term.name for term in [*own, *found.terms]}
         known |= {call.name for call in found.supervised}
-        for name in self._asked - known:
-            raise unknown("loss term for train.loss_weights", name, known)
+        for name in sorted(self._asked - known):
+            # A study gives its single-modality variants the weights of the fused model's terms.
+            if len(network.modalities) > 1 or get_close_matches(name, known):
+                raise unknown("loss term for train.loss_weights", name, known)
+            note(f"This run has no loss term {name!r}, so its weight is unused.")
 
     def forward(
         self,
@@ -141,3 +148,13 @@ class Objective(nn.Module):
                 "so the map has no output layer. Make the same calls in every step."
             )
         return self.heads[self._positions[key]](call.maps)
+
+
+def _detach_remembered(network: nn.Module) -> None:
+    """A module that keeps a map of its last call could otherwise not be copied for averaging."""
+    for module in network.modules():
+        for name, value in [*vars(module).items()]:
+            kept = value if isinstance(value, list | tuple) else [value]
+            kept = value.values() if isinstance(value, dict) else kept
+            if any(isinstance(one, Tensor) and not one.is_leaf for one in kept):
+                vars(module)[name] = recursive_detach(value)

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import pytest
 import torch
 from torch import nn
@@ -20,7 +22,12 @@ from registry import (
     supervise,
 )
 
-SMALL = ["model.encoders.rgb=compact_cnn", "model.widths=[8,8]"]
+SMALL = [
+    "model.encoders={rgb: strided, hsi: spectral_1x1}",
+    "model.widths=[8,8]",
+    "data.scales={rgb: 2, hsi: 1}",
+    "train.precision=32",
+]
 
 
 @pytest.fixture
@@ -74,6 +81,33 @@ def test_a_misspelt_term_is_refused(plugins, one_step):
         one_step("model.fusion=sparse_gate", "train.loss_weights.sparsty=1")
     with pytest.raises(FusionError, match="no term of the task's loss above 0"):
         one_step("train.loss_weights={dice: 0, cross_entropy: 0}")
+
+
+def test_one_modality_alone_takes_the_fused_models_weights(one_step):
+    alone = "model.encoders.hsi=null"
+    _, _, (_, terms) = one_step(alone, "train.loss_weights={sparsity: 2, hsi_head: 1}")
+    assert list(terms) == ["cross_entropy", "dice"]
+    with pytest.raises(FusionError, match="Did you mean 'dice'"):
+        one_step(alone, "train.loss_weights.dise=2")
+
+
+def test_a_module_that_keeps_its_last_map_can_be_averaged(plugins, tiny_store, quick):
+    recipe = fusion.load_recipe("hsi", [*quick, "model.encoders.hsi=watched"])
+    module = set_up(plan_run(recipe, tiny_store)).module
+    assert deepcopy(module).validator is module.validator
+
+
+def test_terms_are_collected_from_compiled_code():
+    @torch.compile(backend="eager")
+    def forward(values):
+        add_loss("size", values.sum())
+        return values + 1
+
+    forward(torch.ones(2))
+    for size in (1, 2):
+        with collect_losses() as found:
+            forward(torch.full((2,), float(size)))
+        assert [(term.name, term.value) for term in found.terms] == [("size", 2 * size)]
 
 
 def test_an_inner_map_is_stretched_over_the_padding_and_then_cut(plugins, one_step):

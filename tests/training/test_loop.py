@@ -17,7 +17,12 @@ from fusion.training.plan import plan_run
 from fusion.training.train import carry_out
 from registry import FusionError, register_callback
 
-LIGHT = ["data.scales.hsi=1", "model.encoders.hsi=spectral_1x1", "model.widths=[8,8]", "train.precision=32"]
+LIGHT = [
+    "data.scales.hsi=1",
+    "model.encoders.hsi=spectral_1x1",
+    "model.widths=[8,8]",
+    "train.precision=32",
+]
 BIAS = "body.top.output.bias"
 
 

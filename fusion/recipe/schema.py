@@ -177,7 +177,7 @@ class TrainConfig(Section):
     pseudo_labels: str | None = None
     pseudo_confidence: float = Field(default=0.8, ge=0, lt=1)
     precision: Literal["auto", "32", "bf16", "16", 32, 16] = "auto"
-    compile: bool = False
+    compile: bool | Literal["graphs"] = False
     accelerator: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     devices: PositiveInt = 1
     nodes: PositiveInt = 1

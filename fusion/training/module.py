@@ -70,7 +70,10 @@ class FusionModule(LightningModule):
         network, config = validator.model.network, recipe.train
         self.network, self.objective, self.augment = network, objective, augment
         self.recipe, self.config, self._shared = recipe, config, Shared(validator, teacher)
-        self._logits = torch.compile(network.forward) if config.compile else network.forward
+        self._logits = network.forward
+        if config.compile:
+            mode = "reduce-overhead" if config.compile == "graphs" else None
+            self._logits = torch.compile(network.forward, mode=mode)
 
         self.validate_every = config.validate_every or 1
         low, high = LOGGING_LIMITS
@@ -164,7 +167,10 @@ class FusionModule(LightningModule):
             self.trainer.should_stop = True  # Lightning validates once more before it stops.
         stepped = (batch_idx + 1) % self.config.accumulate == 0
         if stepped and (self.global_step % self.log_every == 0 or self.trainer.should_stop):
-            self.log_dict({"step": float(self.global_step), **self.recent(self.log_every)})
+            recent = self.recent(self.log_every)
+            # Lightning takes a millisecond for each value, which only a listener makes worthwhile.
+            if self.loggers or self.config.callbacks:
+                self.log_dict({"step": float(self.global_step), **recent})
 
     def validation_step(self, batch: Batch | str | None, batch_idx: int) -> None:
         if isinstance(batch, Batch):

@@ -23,6 +23,7 @@ from registry.contract import PICTURE_CHANNELS
 SIDE = 400
 SCENE_PIXELS = 700_000
 """One scene is drawn as large as it is, up to this area, since its labels may be single pixels."""
+SPARSE_SHARE = 0.02
 ERROR_COLOURS = {"right": "#e8ecf1", "wrong": "#d92b20"}
 
 
@@ -92,6 +93,10 @@ class Canvas:
             answer: What to draw.
             truth: The sample's truth, which says where an answer counts.
         """
+        if labels_pixels(task) and self.selection.store.is_scene:
+            # A prediction is drawn on all the ground, as the scene's classification map.
+            is_seen = self.selection.valid(self.sample)
+            answer = truth = self._thickened(np.where(is_seen, answer, np.uint8(UNLABELLED)))
         return task.drawing.painted(self._grey, answer, truth, self.shape)
 
     def errors(self, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -111,11 +116,20 @@ class Canvas:
             kinds: For each pixel of the grid, a place in `colours` or `UNLABELLED`.
             colours: `#rrggbb` colours.
         """
-        kinds = nearest(kinds, self.size)
+        kinds = nearest(self._thickened(kinds), self.size)
         table = np.array([ImageColor.getrgb(colour) for colour in colours], np.uint8)
         picture, is_labelled = self._grey // 3, kinds != UNLABELLED
         picture[is_labelled] = table[kinds[is_labelled]]
         return picture
+
+    def _thickened(self, labels: np.ndarray) -> np.ndarray:
+        """Scattered labels grow into the unlabelled pixels around them, so that they show."""
+        is_labelled = labels != UNLABELLED
+        if is_labelled.mean() > SPARSE_SHARE:
+            return labels
+        side = 2 * math.ceil(max(self.shape) / SIDE) + 1
+        grown = cv2.erode(labels.astype(np.uint8), np.ones((side, side), np.uint8))
+        return np.where(is_labelled, labels, grown).astype(np.uint8)
 
     @cached_property
     def _grey(self) -> np.ndarray:

@@ -53,6 +53,7 @@ class RunReport:
 @dataclass
 class _Pictures:
     split: str = "val"
+    is_scene: bool = False
     samples: dict[str, list[Panel]] = field(default_factory=dict)
     spectra: list[Plot] = field(default_factory=list)
     batch: list[Panel] = field(default_factory=list)
@@ -154,7 +155,7 @@ def _curves(run: Run) -> Iterator[Plot]:
 def _pictures(run: Run, selection: Selection, validation: Evaluation | None) -> _Pictures:
     """Never of test samples, since what is seen here shapes the next run."""
     model, task = restore(run), run.record.task
-    pictures = _Pictures("val" if validation else "train")
+    pictures = _Pictures("val" if validation else "train", selection.store.is_scene)
     scores: dict[str, float | None] = dict.fromkeys(selection.boards(pictures.split))
     if validation:
         scores = _worst_first(run, validation)

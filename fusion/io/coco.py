@@ -5,7 +5,7 @@ from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from fusion.io.locations import Location, stamp_of
@@ -22,7 +22,8 @@ class _Image:
     file_name: str
     width: int | None = None
     height: int | None = None
-    split: str | None = Field(None, validation_alias=AliasChoices("split", "subset"))
+    split: str | None = None
+    subset: str | None = None
 
 
 @dataclass(slots=True, config=_CONFIG)
@@ -94,7 +95,8 @@ def coco_sheets(content: object, path: Location) -> tuple[list[str], list[Sheet]
     for image in file.images:
         size = (image.height, image.width) if image.height and image.width else None
         source, own = f"{path} ({image.file_name})", shapes[image.id]
-        sheets.append(Sheet(source, stamp, image.file_name, size, own, image.split or "", False))
+        part = image.split or image.subset or ""
+        sheets.append(Sheet(source, stamp, image.file_name, size, own, part, is_stacked=False))
     return _classes(file), sheets
 
 

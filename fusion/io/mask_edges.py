@@ -51,7 +51,7 @@ def seam_classes(labels: np.ndarray, values: Mapping[int, int]) -> tuple[int, ..
     ranks = np.full(256, -1, np.int16)
     ranks[in_order] = range(len(in_order))
     crossings = [_crossings(ranks[a[:: 1 + len(a) // _LINES]]) for a in (labels, labels.T)]
-    soft, sharp = (sum(found[kind] for found in crossings) for kind in (0, 1))
+    soft, sharp = np.sum([found[:2] for found in crossings], axis=0)
     if soft < max(_LEAST_SEAMS, _SEAM_SHARE * (soft + sharp)):
         return ()
     return tuple(sorted({in_order[rank] for found in crossings for rank in found[2]}))

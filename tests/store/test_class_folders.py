@@ -102,3 +102,11 @@ def test_a_layout_that_we_do_not_know_is_not_read_as_classes(tmp_path, folders):
             Image.fromarray(pixels).save(tmp_path / name / f"a{board}_{n}.png")
     with pytest.raises(FusionError, match=r"write a dataset\.yaml"):
         prepared(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "classes", [("class_1", "class_2"), ("label0", "solder_mask"), ("ir", "led")]
+)
+def test_classes_and_boards_may_have_ordinary_names(tmp_path, classes):
+    files = [f"{name}/IMG_{board}/1.png" for name in classes for board in range(3)]
+    assert prepared(write(tmp_path / "parts", *files)).box_classes == classes

@@ -60,6 +60,18 @@ def test_a_split_that_is_not_understood_is_not_passed_over(folder, files, cause)
         folder.store()
 
 
+def test_other_files_are_not_taken_for_a_split(folder):
+    others = {
+        "eval_results.csv": "a,0.5\nb,0.7",
+        "train_notes.txt": b'"\0',
+        "other_split.yaml": "modalities: {rgb: x}",
+        "datasets/more/test.txt": "x",
+    }
+    drawn = folder.store().split()
+    write(folder, others)
+    assert folder.store().split() == drawn
+
+
 def test_splits_may_name_lists(folder):
     write(folder, {"one.txt": "id\na\nb.png\nc"})
     assert folder.store(splits={"train": "one.txt", "val": "d", "test": ["e"]}).split() == SPLIT

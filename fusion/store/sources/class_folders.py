@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -17,17 +18,19 @@ from fusion.io.raw import Reading
 from fusion.store.dataset import PARTS, Dataset
 from fusion.store.sources.grouping import GROUP, INDEPENDENT, LEAST_GROUPS, by_name
 from fusion.store.sources.names import part_only, words_of
-from fusion.store.sources.pictures import Picture, picture_dataset, pictures_in
+from fusion.store.sources.pictures import SUFFIXES, Picture, picture_dataset, pictures_in
 from registry import FusionError
 
-_ROLES = re.compile(
-    r"(jpe?g|png|tiff?|image|img|imagery|photo|picture|frame|rgb|colou?r|cube|hsi|hyperspectral|"
-    r"multispectral|spectral|[sl]wir|v?nir|ir|infrared|thermal|visible|depth|lidar|sar|radar|"
-    r"optical|ann|annot|annotation|annotated|label|labell?ed|mask|gt|ground|truth|groundtruth|seg|"
-    r"segmentation|semantic|instance|class|object|visuali[sz]ation|preview|overlay|input|target|"
-    r"output|raw|original|before|after|fine|coarse|left|bit|dir|map|data|train|val|test)s?"
+_KINDS = re.compile(
+    r"(image|img|imagery|photo|picture|rgb|cube|hsi|(hyper|multi)spectral|[sl]wir|v?nir|infrared|"
+    r"thermal|visible|depth|lidar|sar|radar|optical|ann|annotation|label|mask|gt|(ground)?truth|"
+    r"seg|segmentation|visuali[sz]ation|preview|overlay)s?"
 )
-"""A folder that is named with these words alone holds a kind of file, and not a class."""
+"""Words for a kind of file. A folder that is named with them and `_QUALIFIERS` is no class."""
+_QUALIFIERS = re.compile(
+    r"(jpe?g|png|tiff?|colou?r|ir|ground|semantic|instance|class|object|input|target|output|raw|"
+    r"original|before|after|fine|coarse|dir|map|data|train|val|test)s?"
+)
 _COUNTERS = {"", "crop", "part", "img", "image", "obj", "patch", "box", "n", "no", "p", "k", "aug"}
 _NOT_BOARDS = {"cam", "camera", "view", "light", "angle", "frame", "crop", "img", "image", "part"}
 _SAMPLED = 5
@@ -38,17 +41,21 @@ def read_class_folders(root: Path, is_grouped: bool) -> Dataset | None:
 
     Args:
         root: The dataset's folder.
-        is_grouped: Whether the user has said how to group the pictures.
+        is_grouped: Whether the user has said how to group the pictures, and so that these are
+            classes, whatever they look like.
     """
     folders = _class_folders(root)
     classes = sorted({name for _, name, _ in folders})
-    if len(classes) < 2 or any(_is_role(name) or part_only(name) for name in classes):
+    if len(classes) < 2 or any(map(part_only, classes)):
         return None
     found = [(path, *folder) for folder in folders for path in pictures_in(folder[0])]
     inner = {name for path, folder, *_ in found for name in path.relative_to(folder).parts[:-1]}
-    if not found or any(map(_is_role, inner)):
+    if not found:
         return None
-    if not is_grouped and _are_pairs([(path, name) for path, _, name, _ in found]):
+    is_named_for_files = any(map(_is_kind, [*classes, *inner])) or all(
+        map(_QUALIFIERS.fullmatch, classes)
+    )
+    if not is_grouped and (is_named_for_files or _are_pairs([(p, n) for p, _, n, _ in found])):
         return None
 
     pictures = []
@@ -86,16 +93,17 @@ def _class_folders(root: Path) -> list[tuple[Path, str, str | None]]:
     folders: list[tuple[Path, str, str | None]] = []
     for top in tops:
         inner = _folders(top)
-        is_split = inner and all(part_only(one.name) for one in inner)
-        is_split = is_split and not any(path.parent == top for path in pictures_in(top))
-        folders += [(one, top.name, part_only(one.name)) for one in inner] if is_split else []
-        folders += [] if is_split else [(top, top.name, None)]
+        if inner and all(part_only(one.name) for one in inner) and not _has_pictures(top):
+            folders += [(one, top.name, part_only(one.name)) for one in inner]
+        else:
+            folders.append((top, top.name, None))
     return folders
 
 
-def _is_role(name: str) -> bool:
-    words = words_of(name)
-    return bool(words) and all(map(_ROLES.fullmatch, words))
+def _is_kind(name: str) -> bool:
+    """`label_1` may be a class, and `IMG_17` a board."""
+    others = [word for word in words_of(name) if not _QUALIFIERS.fullmatch(word)]
+    return bool(others) and all(map(_KINDS.fullmatch, others)) and not re.search(r"\d", name)
 
 
 def _are_pairs(pictures: Sequence[tuple[Path, str]]) -> bool:
@@ -109,15 +117,15 @@ def _are_pairs(pictures: Sequence[tuple[Path, str]]) -> bool:
         if all(any(path.with_suffix(suffix).exists() for suffix in beside) for path in paths):
             return True
 
-    if len({len(paths) for paths in by_class.values()}) == len(by_class):
-        return False
-    looks = [[_look(path) for path in paths] for paths in sampled.values()]
-    for first, second in ((a, b) for a in looks for b in looks if a is not b):
-        sizes = [size for size, _ in first]
-        if sizes != [size for size, _ in second]:
+    look = cache(_look)
+    for first, second in permutations(sampled.values(), 2):
+        pairs = list(zip(first, second, strict=False))
+        if any(re.findall(r"\d+", a.stem) != re.findall(r"\d+", b.stem) for a, b in pairs):
             continue
-        is_mask = all(flat for _, flat in first) and not any(flat for _, flat in second)
-        if is_mask or len(set(sizes)) > 2:
+        if any(look(a)[0] != look(b)[0] for a, b in pairs):
+            continue
+        is_mask = all(look(a)[1] and not look(b)[1] for a, b in pairs)
+        if is_mask or len({look(a)[0] for a, b in pairs if a.stem == b.stem}) > 2:
             return True
     return False
 
@@ -151,6 +159,10 @@ def _boards_by_name(pictures: Sequence[tuple[str, str]]) -> list[str]:
     counters = _COUNTERS | letters(classes)
     is_rivalled = any(recurs(column) and not letters(column) <= counters for column in others)
     return [] if is_rivalled else first
+
+
+def _has_pictures(folder: Path) -> bool:
+    return any(path.suffix.lower() in SUFFIXES for path in folder.iterdir())
 
 
 def _folders(parent: Path) -> list[Path]:

@@ -91,9 +91,10 @@ class DrawnLabels:
 
     def _share_out(self, passed_over: Iterable[str]) -> None:
         files: dict[str, Sequence[Location]] = dict.fromkeys(passed_over, ())
-        for sample, captures in self._captures.items():
-            files[sample] = [path for capture in captures.values() for path in capture.paths]
-        names, strays = Names(files), []
+        for one, captures in self._captures.items():
+            files[one] = [path for capture in captures.values() for path in capture.paths]
+        names = Names(files)
+        strays: list[str] = []
         for path in self._finder.find_all(self._pattern):
             file = read_drawings(path)
             is_alone = len(files) == len(file.sheets) == 1

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from functools import cache
 from pathlib import Path
 
@@ -15,8 +16,10 @@ from registry import FusionError
 
 LISTS = (".txt", ".lst", ".list", ".csv", ".tsv")
 _DOCUMENTS = (".json", ".yaml", ".yml")
-_LIST_FOLDER = re.compile(r"(image|data)?[-_ ]?(splits?|lists?|sets)", re.IGNORECASE)
-_NO_SPLIT = {"all", "default", "readme", "classes", "labels", "full"}
+_LIST_FOLDER = re.compile(r"(image[-_ ]?)?sets|((image|data)[-_ ]?)?(split|list)s?", re.IGNORECASE)
+_NO_SPLIT = re.compile(
+    r"all|default|full|readme|classes|labels|.*(result|score|predict|metric|_log).*", re.IGNORECASE
+)
 _WAY_OUT = "Correct or remove it, or give `splits` in a dataset.yaml."
 
 Entry = tuple[str, list[str]]
@@ -35,20 +38,32 @@ def stated_split(
         kind: The folder to prefer under VOC's `ImageSets`.
     """
     names = cache(make_names)
-    files = [file for folder in sorted(set(folders)) for file in _files_in(folder, kind)]
-    files = [file for file in files if _may_state(file) and not names().find(file.stem)]
+    files = {
+        file: file.parent != folder
+        for folder in sorted(set(folders))
+        for file in _files_in(folder, kind)
+        if not names().find(file.stem)
+    }
     # Beside train.txt, a VOC devkit has cat_train.txt for each class.
     plain = {part_only(file.stem) for file in files} - {None}
-    files = [f for f in files if part_only(f.stem) or part_named(f.stem) not in plain]
+    files = {
+        file: is_among_lists
+        for file, is_among_lists in files.items()
+        if part_only(file.stem) or _is_table(file) or part_named(file.stem) not in plain
+    }
 
     places: dict[str, dict[str, Path]] = {}
     strays: dict[Path, list[str]] = {}
     unnamed = []
-    for file in files:
-        entries = list(_entries(file))
+    for file, is_among_lists in files.items():
+        is_plain = part_only(file.stem) or _is_table(file)
+        must_state = is_plain or (is_among_lists and part_named(file.stem))
+        entries = []
+        with nullcontext() if must_state else suppress(FusionError):
+            entries = list(_entries(file))
         found = [(part, _sample_in(cells, names()), cells) for part, cells in entries]
         matched = [(part, sample) for part, sample, _ in found if sample]
-        if entries and not matched and _must_state(file):
+        if entries and not matched and must_state:
             raise FusionError(f"{file} looks like a split, but names no sample. {_WAY_OUT}")
         for part, sample in matched:
             places.setdefault(part, {})[sample] = file
@@ -109,40 +124,30 @@ def _split(
 
 def _files_in(folder: Path, kind: str) -> Iterator[Path]:
     for entry in sorted(folder.iterdir()):
-        if entry.suffix.lower() in (*LISTS, *_DOCUMENTS) and not is_hidden(entry.name):
+        if _may_state(entry) and (part_named(entry.stem) or _is_table(entry)):
             yield entry
         elif _LIST_FOLDER.fullmatch(entry.name) and entry.is_dir():
             voc = [entry / name for name in (kind, "Main", "Segmentation")]
             inner = next((one for one in voc if any(one.glob("*.txt"))), None)
             files = inner.iterdir() if inner else [*entry.glob("*"), *entry.glob("*/*")]
-            for file in sorted(files):
-                if file.suffix.lower() in (*LISTS, *_DOCUMENTS) and not is_hidden(file.name):
-                    yield file
+            yield from filter(_may_state, sorted(files))
 
 
 def _is_table(file: Path) -> bool:
     return bool({"split", "splits"} & {*words_of(file.stem)}) and not part_only(file.stem)
 
 
-def _in_list_folder(file: Path) -> bool:
-    return any(_LIST_FOLDER.fullmatch(folder.name) for folder in file.parents[:2])
-
-
 def _may_state(file: Path) -> bool:
-    if file.suffix.lower() not in LISTS:
-        return _is_table(file)
-    is_among_lists = _in_list_folder(file) and file.stem.lower() not in _NO_SPLIT
-    return bool(part_named(file.stem)) or _is_table(file) or is_among_lists
-
-
-def _must_state(file: Path) -> bool:
-    is_listed = _in_list_folder(file) and part_named(file.stem)
-    return bool(part_only(file.stem) or _is_table(file) or is_listed)
+    suffix = file.suffix.lower()
+    is_readable = suffix in LISTS or (suffix in _DOCUMENTS and _is_table(file))
+    return is_readable and not is_hidden(file.name) and not _NO_SPLIT.fullmatch(file.stem)
 
 
 def _entries(file: Path) -> Iterator[Entry]:
     if file.suffix.lower() in _DOCUMENTS:
-        for key, value in read_yaml(file, as_typed=True).items():
+        document = read_yaml(file, as_typed=True)
+        is_description = {"modalities", "names", "pcb_vision", "annotations"} & document.keys()
+        for key, value in () if is_description else document.items():
             if isinstance(value, list):
                 yield from ((part_named(key) or "", [str(one)]) for one in value)
             else:

@@ -1,5 +1,6 @@
 """YOLO datasets, as Ultralytics, Roboflow, CVAT and Label Studio export them."""
 
+import os
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -162,7 +163,7 @@ def _found(entry: str, home: str, root: Path) -> Path | None:
     parts = [part for part in written.parts if part not in ("/", "..")]
     tails = [root.joinpath(*parts[start:]) for start in range(len(parts))]
     # A last name alone, such as `images`, could be any part's, so the path as written goes first.
-    places = [*tails[:-1], root / written, *tails[-1:]]
+    places = [*tails[:-1], Path(os.path.normpath(root / written)), *tails[-1:]]
     return next((place for place in places if place.exists()), None)
 
 

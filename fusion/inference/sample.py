@@ -41,7 +41,7 @@ def open_sample(inputs: Inputs, record: Record, device: str = "cpu") -> Sample:
     """Open a sample's `inputs` for the run of this `record`. Pictures are warped on `device`."""
     check_names(list(inputs), record)
     data, inputs = record.recipe.data, dict(inputs)
-    boxes = None if record.task.is_tiled else inputs.pop(BOXES, None)
+    boxes = inputs.pop(BOXES) if BOXES in inputs and not record.task.is_tiled else None
     cameras = {key: given for key, given in inputs.items() if not _is_mask(key, record)}
     scene = open_scene(cameras, record.preparation, data.grid, device)
     scene = with_short_cuts(scene, record.preparation)

@@ -108,8 +108,8 @@ def reference_files(
 
 
 def _header_of(path: Location) -> Location | None:
-    if path.suffix.lower() in envi.NEVER_DATA and not envi.is_header(path):
-        return None
+    if path.suffix.lower() in envi.NEVER_DATA:
+        return path if envi.is_header(path) else None
     first = files_of(path)[0]
     return first if envi.is_header(first) else None
 

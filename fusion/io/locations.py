@@ -91,8 +91,14 @@ def stamp_of(file: Location) -> str:
     """Changes whenever the file does, and costs no reading."""
     if isinstance(file, Path):
         status = file.stat()
-        return f"{file.resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        place = f"{_resolved(file.absolute().parent)}{os.sep}{file.name}"
+        return f"{place} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     return f"{file} {size_of(file)} {file.root.getinfo(file.at).CRC}"
+
+
+@lru_cache(maxsize=64)
+def _resolved(folder: Path) -> Path:
+    return folder.resolve()
 
 
 def mapped(file: Location) -> np.ndarray:

@@ -12,6 +12,7 @@ _CERTAIN = np.float32(
 """What programs write for "not measured"."""
 _POSSIBLE = np.float32([-999, -99, -1])
 """These are also written, but noise can reach them by chance."""
+_KNOWN = {*_CERTAIN.tolist(), *_POSSIBLE.tolist()}
 _ABSURD = 1e12
 _FAR = 100
 
@@ -38,13 +39,14 @@ class Bulk:
     def of(cls, name: str, values: np.ndarray, is_float: bool, is_clipped: bool) -> "Bulk":
         """From a sample of a file's `values`, which may hold NaN."""
         ordered = np.sort(values[np.abs(values) < _ABSURD])
-        for marker in (*_CERTAIN, *_POSSIBLE) if ordered.size else ():
-            if ordered.size and marker in (ordered[0], ordered[-1]):
-                ordered = ordered[ordered != marker]
-        for end in (0, -1) if ordered.size else ():
-            rest = ordered[ordered != ordered[end]]
-            if rest.size and abs(ordered[end]) > _FAR * max(-rest[0], rest[-1], 1):
-                ordered = rest
+        for end in (0, -1, 0, -1):
+            if not ordered.size:
+                break
+            extreme = ordered[end]
+            cut = np.searchsorted(ordered, extreme, "left" if end else "right")
+            rest = ordered[:cut] if end else ordered[cut:]
+            is_far = rest.size and abs(extreme) > _FAR * max(-rest[0], rest[-1], 1)
+            ordered = rest if is_far or float(extreme) in _KNOWN else ordered
         if not ordered.size:
             return cls(name, 0, 0, is_float, is_clipped)
         tail = ordered.size // 200

@@ -56,6 +56,9 @@ class Layer:
             255,
         ):
             return found, valid
+        if not self._warp and self._is_kept_as_it_is():
+            lines = slice(top * scale, bottom * scale)
+            return np.ascontiguousarray(self.raster.raw.values[lines, across]), valid
 
         size = (len(valid) * scale, valid.shape[1] * scale, self.raster.shape[2])
         values = np.empty(size, self._treatment.dtype)
@@ -70,6 +73,17 @@ class Layer:
             if usable is not None:
                 valid[strip] &= usable.reshape(-1, scale, valid.shape[1], scale).all(axis=(1, 3))
         return values, valid
+
+    def _is_kept_as_it_is(self) -> bool:
+        raster, kept, values = self.raster, self._treatment, self.raster.raw.values
+        return (
+            type(raster) is Raster
+            and (values.dtype, raster.divisor) == (kept.dtype, kept.divisor)
+            and values.dtype.kind in "iu"
+            and raster.is_plain
+            and not (raster.clip or raster.bulk)
+            and raster.kept == tuple(range(values.shape[2]))
+        )
 
 
 def is_on_grid(

@@ -1,5 +1,6 @@
 """Look over a raster's values, mostly from a few of its lines. `prepare` and `predict` both do."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
@@ -12,6 +13,7 @@ from fusion.store.brightness import REFLECTANCE, Brightness
 from registry import FusionError
 
 SAMPLE_VALUES = 100_000
+SMALL_SAMPLE_VALUES = 10_000
 PICTURE_PIXELS = 2_000
 """Of an 8-bit picture, whose values can be wrong only all together."""
 SMALL_VALUES = 1 << 22
@@ -35,6 +37,11 @@ class Examined:
     raster: Raster
     pixels: np.ndarray
     brightness: tuple[Brightness, ...]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every value has been checked already."""
+        return _is_small(self.raster)
 
 
 def examine(raster: Raster, parts: Sequence[int] = (), checks: bool = True) -> Examined:
@@ -62,20 +69,21 @@ def sample_pixels(raster: Raster) -> np.ndarray:
     """Unclipped (pixels, bands) from lines spread over the `raster`, each with some valid value."""
     lines, samples, bands = raster.shape
     unclipped = raster.changed(clip=None)
-    if lines * samples * bands <= SAMPLE_VALUES:
-        wanted, rows = 1, [slice(None)]
-    else:
-        wanted = max(6, min(24, SAMPLE_VALUES // (samples * bands)))
-        # Multiples of the golden ratio spread evenly, however many of them are taken.
-        order = np.argsort((np.arange(lines) * 0.6180339887 + 0.5) % 1).tolist()
-        rows = [slice(line, line + 1) for line in order]
+    if _is_small(raster):
+        # A grid of pixels, in one read. If it meets too few valid ones, the lines below do better.
+        step = int(np.sqrt(lines * samples / max(200, SMALL_SAMPLE_VALUES // bands))) | 1
+        grid = slice(None, None, step)
+        pixels = _valid(unclipped.read(grid, columns=grid))
+        if len(pixels) >= 100 or (len(pixels) and step == 1):
+            return pixels
 
+    wanted = max(6, min(24, SAMPLE_VALUES // (samples * bands)))
     found = []
-    for part in rows:
-        pixels = unclipped.read(part).reshape(-1, bands)
-        pixels = pixels[~np.isnan(pixels).all(axis=1)] if np.isnan(pixels).any() else pixels
+    # Multiples of the golden ratio spread evenly, however many of them are taken.
+    for line in np.argsort((np.arange(lines) * 0.6180339887 + 0.5) % 1).tolist():
+        pixels = _valid(unclipped.read(slice(line, line + 1)))
         if len(pixels):
-            found.append(pixels[:: 1 + pixels.size * wanted // (SAMPLE_VALUES + 1)])
+            found.append(pixels[:: 1 + pixels.size * wanted // SAMPLE_VALUES])
         if len(found) == wanted:
             break
     if not found:
@@ -83,6 +91,12 @@ def sample_pixels(raster: Raster) -> np.ndarray:
             f"{raster.name} holds no valid value: all are NaN, ignored or transparent."
         )
     return np.concatenate(found)
+
+
+def _valid(values: np.ndarray) -> np.ndarray:
+    pixels = values.reshape(-1, values.shape[2])
+    missing = np.isnan(pixels)
+    return pixels[~missing.all(axis=1)] if missing.any() else pixels
 
 
 def suits_float16(pixels: np.ndarray) -> bool:
@@ -93,6 +107,10 @@ def suits_float16(pixels: np.ndarray) -> bool:
         return False
     error = np.sqrt(np.mean((values - values.astype(np.float16)) ** 2))
     return bool(error <= 0.005 * values.std() or values.min() == values.max())
+
+
+def _is_small(raster: Raster) -> bool:
+    return math.prod(raster.shape) <= SMALL_VALUES
 
 
 def _guarded(raster: Raster, pixels: np.ndarray) -> Raster:
@@ -114,7 +132,7 @@ def _guarded(raster: Raster, pixels: np.ndarray) -> Raster:
 
     guarded = raster.changed(bulk=bulk)
     lines, samples, bands = raster.shape
-    is_small = lines * samples * bands <= SMALL_VALUES
+    is_small = _is_small(raster)
     for rows in strips(lines, samples * bands) if is_small else ():
         guarded.read(rows)
     if not is_small:
@@ -137,10 +155,11 @@ def _brightness(raster: Raster, pixels: np.ndarray, bands: range) -> Brightness:
         return Brightness(level=0, peak=peak, is_blank=is_blank, profile=())
 
     low, middle, level = (float(ordered[int(share * ordered.size)]) for share in (0.05, 0.5, 0.95))
-    is_valid = ~np.isnan(sizes)
-    means = np.where(is_valid, sizes.clip(max=2 * level), 0).sum(axis=0) / is_valid.sum(0).clip(1)
-    groups = np.array_split(means.repeat(_PROFILE_BANDS), _PROFILE_BANDS)
-    profile = [value / level for value in (*(float(group.mean()) for group in groups), low, middle)]
+    sizes = np.minimum(sizes, 2 * level)
+    sizes[np.isnan(sizes)] = middle
+    means = np.ones(len(sizes), np.float32) @ sizes / len(sizes)
+    spectrum = means.repeat(_PROFILE_BANDS).reshape(_PROFILE_BANDS, -1).mean(axis=1)
+    profile = [round(value / level, 4) for value in (*spectrum.tolist(), low, middle)]
     is_blank = _is_blank(raster, own, bands)
     return Brightness(level=level, peak=peak, is_blank=is_blank, profile=tuple(profile))
 

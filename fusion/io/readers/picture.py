@@ -1,6 +1,7 @@
 """Photos and masks in ordinary image formats."""
 
 import io
+import os
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -37,10 +38,9 @@ class Picture(Reader):
 
     def files(self) -> tuple[Path, ...]:
         """A map's picture has its place in a world file, and its coordinate system beside that."""
-        suffix = self.path.suffix
-        world = self.path.parent / f"{self.path.stem}{suffix[:2]}{suffix[-1:]}w"
-        beside = (world, self.path.parent / f"{self.path.name}.aux.xml")
-        return (self.path, *(file for file in beside if file.is_file()))
+        name, suffix = str(self.path), self.path.suffix
+        beside = (f"{name.removesuffix(suffix)}{suffix[:2]}{suffix[-1:]}w", f"{name}.aux.xml")
+        return (self.path, *(Path(file) for file in beside if os.access(file, os.R_OK)))
 
     def read(self) -> RawCube:
         content = self.path.read_bytes()

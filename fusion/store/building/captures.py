@@ -1,5 +1,6 @@
 """What `prepare` needs to know of one modality of one sample, from one look at its files."""
 
+import mmap
 from dataclasses import replace
 
 import numpy as np
@@ -54,6 +55,11 @@ class CaptureFacts(Record):
     bulk: Bulk | None
     """The range of nearly all values, against which the rest are checked as they are written."""
 
+    @property
+    def held_as(self) -> str:
+        """The key under which the journal may hold the opened files."""
+        return f"{self.meaning} {self.is_picture}"
+
 
 def open_capture(capture: Capture, band_axis: BandAxis | None) -> Raster:
     """Open the files of `capture`, given the `band_axis` that the survey found."""
@@ -81,17 +87,37 @@ def look_at(capture: Capture, drawn: tuple[int, int] | None, journal: Journal) -
     references = {kind: digest(own) for kind, own in stamps.items() if own}
     readers = [plugin.fingerprint for plugin in added_readers()]
     key = digest("files", stamps_of(*capture.paths), references, capture.reading, readers)
-    return journal.once(key, CaptureFacts, lambda: _facts(capture, drawn, references))
+
+    def look() -> CaptureFacts:
+        raster, axis = _opened(capture, drawn)
+        facts, raw = _facts(capture, raster, axis, references), raster.raw
+        if not raster.references:
+            journal.hold(facts.held_as, raw.values.nbytes, lambda: _in_memory(raster))
+        return facts
+
+    return journal.once(key, CaptureFacts, look)
+
+
+def _in_memory(raster: Raster) -> Raster:
+    """A memory map would hold its file open."""
+    raw = raster.raw
+    values = raw.values.copy("K") if _is_mapped(raw.values) else raw.values
+    return raster.changed(raw=replace(raw, values=values, alpha=None, palette_indices=None))
+
+
+def _is_mapped(values: object) -> bool:
+    while isinstance(values, np.ndarray):
+        values = values.base
+    return isinstance(values, mmap.mmap)
 
 
 def _facts(
-    capture: Capture, drawn: tuple[int, int] | None, references: dict[str, str]
+    capture: Capture, raster: Raster, axis: BandAxis | None, references: dict[str, str]
 ) -> CaptureFacts:
-    raster, axis = _opened(capture, drawn)
     raw, is_8_bit = raster.raw, raster.pixels() is not None
     parts = channels_by_file(raster.kept, raw.parts)
     examined = examine(raster, parts, capture.reading.check_values)
-    pixels, bulk = examined.pixels, examined.raster.bulk
+    pixels, bulk = examined.pixels, None if examined.is_whole else examined.raster.bulk
     empty = [raster.kept[band] for band in np.flatnonzero(np.isnan(pixels).mean(axis=0) > 0.5)]
     if len(empty) == len(raster.kept):
         raise FusionError(f"{raw.name} has no band that is valid in most of its pixels.")
@@ -125,7 +151,8 @@ def _facts(
         is_8_bit=is_8_bit,
         highest=int(np.nanmax(raw.values)) if is_unstated and is_divided else None,
         brightness=examined.brightness,
-        suits_float16=is_8_bit or suits_float16(pixels.clip(*raster.clip or (None, np.inf))),
+        suits_float16=is_8_bit
+        or suits_float16(pixels.clip(*raster.clip) if raster.clip else pixels),
         bulk=bulk and replace(bulk, name=""),
     )
 

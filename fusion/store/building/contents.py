@@ -62,7 +62,7 @@ def unaligned_pieces(plan: Plan) -> Iterator[Piece]:
             path = group_path(index, "native", name)
             yield Piece(path, plan.key(found, name), slots, partial(_layer, plan, found, name))
         for key, mask in found.labels.items():
-            read = partial(read_labels, found.board.labels[key], plan.dataset.coding)
+            read = partial(_labels, plan, found, key)
             slots = {"values": Slot(mask.shape, "uint8")}
             yield Piece(group_path(index, "labels", *key), mask.fingerprint, slots, read)
         for grid, mask in found.masks.items():
@@ -92,6 +92,11 @@ def _add_aligned(
     key = digest(plan.key(found, name), placement.distortion or placement.homography, grid, scale)
     layer = partial(_layer, plan, found, name, transform, grid)
     contents.pieces.append(Piece(path, key, slots, layer))
+
+
+def _labels(plan: Plan, found: Surveyed, key: tuple[str, str]) -> np.ndarray:
+    held = plan.held.get(found.labels[key].fingerprint)
+    return read_labels(found.board.labels[key], plan.dataset.coding) if held is None else held
 
 
 def _layer(

@@ -44,7 +44,9 @@ def label_facts(source: LabelSource, dataset: Dataset, journal: Journal) -> Mask
         mask = read_mask(source, coding)
         is_suspect = mask.is_numbered and coding.edges == "auto"
         seams = seam_classes(mask.labels, coding.values) if is_suspect else ()
-        return mask_facts(mask, len(dataset.classes), seams)
+        facts = mask_facts(mask, len(dataset.classes), seams)
+        journal.hold(facts.fingerprint, mask.labels.nbytes, lambda: mask.labels)
+        return facts
 
     return journal.once(digest("labels", stamps, repr(coding)), MaskFacts, look)
 

@@ -1,6 +1,8 @@
 """A dataset whose files have all been checked, with what is to be done to them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -24,16 +26,20 @@ class Plan:
     boards: list[Surveyed]
     treatments: dict[str, Preprocessing]
     split_sets: dict[str, Split]
+    held: Mapping[str, Any]
+    """Small files that the survey has left decoded."""
 
     def raster(self, found: Surveyed, name: str) -> Raster:
         """One modality of a surveyed sample, with the store's bands."""
         capture, facts = found.board.captures[name], found.captures[name]
-        if facts.bands.count != self.treatments[name].bands.count:  # Its bands have other numbers.
-            capture = replace(
-                capture, reading=capture.reading.model_copy(update={"drop_bands": ()})
-            )
-        raster = open_capture(capture, facts.band_axis)
-        raster = raster.changed(bulk=facts.bulk and replace(facts.bulk, name=raster.name))
+        raster = self.held.get(facts.held_as)
+        if facts.bands.count != self.treatments[name].bands.count and capture.reading.drop_bands:
+            # Its bands have other numbers than those that `drop_bands` means.
+            whole = capture.reading.model_copy(update={"drop_bands": ()})
+            capture, raster = replace(capture, reading=whole), None
+        raster = raster or open_capture(capture, facts.band_axis)
+        if facts.bulk:
+            raster = raster.changed(bulk=replace(facts.bulk, name=raster.name))
         return with_bands(raster, self.treatments[name].bands)
 
     def key(self, found: Surveyed, name: str) -> str:
@@ -72,6 +78,7 @@ def make_plan(dataset: Dataset, journal: Journal, before: Manifest | None = None
         boards=boards,
         treatments={name: choose_preprocessing(name, camera, boards) for name, camera in cameras},
         split_sets=split_sets(dataset, pixels, before),
+        held=journal.held,
     )
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,9 +91,9 @@ def _prepare(dataset: Dataset, out: Path, skip_unaligned: bool, overwrite: bool)
     work = out.with_name(f".{out.name}.unfinished")
 
     try:
-        with claimed(out):
+        with claimed(out), ExitStack() as stack:
             earlier, before, steps = _earlier_store(out, overwrite)
-            journal = Journal(work / "journal.jsonl", steps)
+            journal = stack.enter_context(closing(Journal(work / "journal.jsonl", steps)))
             plan = make_plan(dataset, journal, before)
             if before and not overwrite:
                 _check_nothing_is_lost(before, plan, out)
@@ -110,6 +111,7 @@ def _prepare(dataset: Dataset, out: Path, skip_unaligned: bool, overwrite: bool)
                 write_store(work / "store.h5", contents, journal, earlier)
                 del earlier  # Windows cannot replace a file that is open.
                 (work / "store.h5").replace(out)
+            journal.close()
             shutil.rmtree(work, ignore_errors=True)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)

@@ -43,6 +43,7 @@ def _measure(selection: Selection, has_masks: bool) -> Facts:
     return Facts(
         modalities=selection.store.modalities,
         samples=len(samples),
+        validation_samples=len(selection.splits["val"]),
         side=int(np.median(shapes.min(1))),
         pixels=int(shapes.prod(1).sum()),
         class_pixels=tuple(int(count) for count in class_pixels if count),

@@ -14,6 +14,7 @@ class Facts:
     Attributes:
         modalities: Every modality of the store.
         samples: How many samples train.
+        validation_samples: How many validate.
         side: The shorter side of a usual sample, in frame pixels.
         pixels: The frame pixels of all of them.
         class_pixels: The labelled pixels of each class that occurs.
@@ -24,6 +25,7 @@ class Facts:
 
     modalities: Mapping[str, StoredModality]
     samples: int
+    validation_samples: int
     side: int
     pixels: int
     class_pixels: tuple[int, ...]

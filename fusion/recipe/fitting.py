@@ -27,7 +27,9 @@ def fitted(
     inputs = list(recipe.model.encoders)
     rules = RULES | few_labels.RULES if few_labels.has_few_labels(facts) else RULES
     choices = [choice for rule in recipe.fit.rules for choice in rules[rule](facts, inputs)]
-    choices = [*(_without(choice, _keys(first)) for choice in choices), *first]
+    # Whoever names a score to watch, or a patience, wants the best checkpoint.
+    watched = ["train.keep"] if recipe.train.monitor or recipe.train.patience else []
+    choices = [*(_without(choice, [*_keys(first), *watched]) for choice in choices), *first]
     settings = {key: value for choice in choices for key, value in choice.settings.items()}
     if "train.steps" in settings:
         settings["train.steps"] = scaled_steps(settings["train.steps"])

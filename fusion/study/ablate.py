@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fusion.io.outputs import claimed
+from fusion.recipe.fitting import report_choices
 from fusion.recipe.loading import Overrides
 from fusion.reporting.manifest import (
     REPORT,
@@ -82,6 +83,9 @@ def ablate(
     variants = variants_of(config, settings, store)
     variants = with_controls(variants, store) if config.controls else variants
     planned = jobs_of(config, variants, store, folder)
+    first = (planned[0].entry.seed, planned[0].entry.fold)
+    once = [job for job in planned if (job.entry.seed, job.entry.fold) == first]
+    report_choices(choice for job in once for choice in job.plan.choices)
     manifest = Manifest(
         name=config.name,
         task=variants[0].recipe.task,

@@ -34,7 +34,8 @@ class TimmBackbone(nn.Module):
     gradients, and with `frozen_depthwise` so do all grouped convolutions. With `scale`, the
     backbone sees a finer input averaged down to that many pixels a frame pixel, and one
     convolution on the full input supplies the detail as the finest level.
-    With `logarithm`, a picture's dark tones are spread first.
+    With `logarithm`, a picture's dark tones are spread first. `context` names a second backbone,
+    which keeps its weights and whose last map joins the coarsest level.
     `arguments` go to `timm.create_model`.
     """
 
@@ -49,6 +50,7 @@ class TimmBackbone(nn.Module):
         scale: Literal[1, 2, 4] | None = None,
         logarithm: bool = False,
         arguments: dict[str, Any] | None = None,
+        context: str | None = None,
     ) -> None:
         super().__init__()
         self.net = _features(backbone, modality.channels, pretrained, max_stride, arguments or {})
@@ -63,6 +65,10 @@ class TimmBackbone(nn.Module):
                 layer.requires_grad_(False)
             if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride != (1, 1):
                 layer.__class__ = StridedDepthwise
+        self.context = None
+        if context:
+            self.context = TimmBackbone(modality, context, pretrained, max_stride=16)
+            self.context.requires_grad_(not pretrained)
         self.raw = logarithm and modality.is_picture
         self.tones = Logarithm(modality.channels) if self.raw else None
         self.shrink = max(int(modality.scale // scale), 1) if scale else 1
@@ -74,7 +80,10 @@ class TimmBackbone(nn.Module):
 
     def forward(self, values: Tensor) -> list[Tensor]:
         values = self.tones(values) if self.tones else values
-        maps = self._maps(functional.avg_pool2d(values, self.shrink) if self.shrink > 1 else values)
+        shrunk = functional.avg_pool2d(values, self.shrink) if self.shrink > 1 else values
+        maps = self._maps(shrunk)
+        if self.context:
+            maps[-1] = _with_context(maps[-1], self.context(shrunk)[-1])
         return [self.detail(values), *maps] if self.detail else maps
 
     def _maps(self, values: Tensor) -> list[Tensor]:
@@ -102,6 +111,13 @@ class TimmBackbone(nn.Module):
         gradients = torch.autograd.grad(fine, parameters, allow_unused=True) if fine else ()
         for parameter, gradient in zip(parameters, gradients, strict=False):
             parameter.requires_grad_(gradient is None)
+
+
+def _with_context(own: Tensor, context: Tensor) -> Tensor:
+    # A few channels of a transformer's tokens are far larger than the rest.
+    context = functional.layer_norm(context.movedim(1, -1), context.shape[1:2]).movedim(-1, 1)
+    context = functional.interpolate(context, own.shape[2:], mode="bilinear")
+    return torch.cat([own, context.to(own.dtype)], 1)
 
 
 def _features(

@@ -4,6 +4,7 @@ import yaml
 from PIL import Image
 
 import fusion
+from fusion.recipe.fitting import report_choices
 from fusion.training.plan import plan_run
 from registry import FusionError
 
@@ -55,7 +56,7 @@ def four(tmp_path_factory):
 
 
 def test_each_modality_gets_an_encoder_for_what_it_is(four):
-    assert kinds(fitted(four)) == {"rgb": "timm", "thermal": "timm", "multi": "timm", "swir": "pca"}
+    assert kinds(fitted(four)) == {"rgb": "timm", "thermal": "timm", "multi": "timm", "swir": "mnf"}
 
 
 def test_rgb_is_only_the_modality_of_that_name(four):
@@ -123,3 +124,16 @@ def test_a_run_that_starts_from_another_takes_its_model(tiny_store, quick, tmp_p
     parent = fusion.train("fused", tiny_store, tmp_path / "parent", [*quick, *small])
     child = fitted(tiny_store, f"train.fine_tune={parent.folder}", "model.pretrained=false")
     assert child.model == parent.recipe.model
+
+
+def test_a_watched_score_picks_the_checkpoint_however_few_samples_validate(four):
+    assert fitted(four).train.keep == "last"
+    assert fitted(four, "train.monitor=accuracy").train.keep == "best"
+
+
+def test_every_printed_choice_is_an_override_that_gives_the_same_run(four, capsys):
+    plan = plan_run(fusion.load_recipe("fused", ["train.crop=48"]), four)
+    report_choices(plan.choices)
+    printed = [line.strip() for line in capsys.readouterr().err.splitlines() if line[:2] == "  "]
+    assert not any(line.startswith("train.crop") for line in printed)
+    assert fitted(four, "fit=[inputs]", "train.crop=48", *printed) == plan.recipe

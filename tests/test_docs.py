@@ -113,6 +113,22 @@ def test_new_boards_exported_and_streaming(follow, with_store):
     assert names["labels"].shape == run.shape
 
 
+def test_training_with_plug_ins_and_a_teacher(follow, with_store):
+    follow("training.md", ["train.batch=2", "train.crop=32"])
+
+    last = {
+        name: fusion.open_run(f"runs/{name}").history()[-1]
+        for name in ("sparse", "student", "sign")
+    }
+    terms = [
+        last["sparse"][f"loss_{name}"] for name in ("cross_entropy", "dice", "entropy", "levels")
+    ]
+    assert last["sparse"]["loss"] == pytest.approx(np.dot(terms, [1, 0.5, 0.1, 0.2]), rel=1e-4)
+    assert last["sign"]["rate"] == fusion.open_run("runs/sign").recipe.train.rate / 2
+    assert last["student"]["loss_distillation"] > 0
+    assert "val_miou" in pandas.read_csv("my_logs/lightning_logs/version_0/metrics.csv")
+
+
 def test_a_loop_of_ones_own(follow, with_store):
     names = follow("own-loop.md")
 

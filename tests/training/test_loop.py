@@ -161,7 +161,7 @@ def test_keep_chooses_between_the_best_and_the_last(train):
 
 
 @pytest.mark.parametrize("precision", ["32", "bf16", "16"])
-def test_a_clipped_step_is_as_long_as_the_clip(precision, train):
+def test_a_clipped_step_is_as_long_as_the_clip(precision, device, train):
     weights = []
 
     def note(trainer, module, *_):
@@ -169,7 +169,13 @@ def test_a_clipped_step_is_as_long_as_the_clip(precision, train):
 
     optimiser = ["train.optimiser={name: sgd, momentum: 0}", "train.schedule=constant"]
     settings = ["train.rate=1", "train.weight_decay=0", "train.clip=0.01", "train.steps=8"]
-    run = train(*optimiser, *settings, f"train.precision={precision}", on_train_batch_end=note)
+    run = train(
+        *optimiser,
+        *settings,
+        f"train.precision={precision}",
+        f"train.accelerator={device}",
+        on_train_batch_end=note,
+    )
     assert (weights[-1] - weights[-2]).norm().item() == pytest.approx(0.01, rel=1e-2)
     assert 0.1 < run.history()[0]["gradient_norm"] < 100
 

@@ -15,6 +15,7 @@ import pytest
 from PIL import Image
 
 import fusion
+from fusion.io.envi import write_envi
 from fusion.model import chain
 from fusion.simulate.dataset import write_dataset
 from fusion.simulate.pcb_vision import write_pcb_vision
@@ -50,7 +51,7 @@ def follow(workspace, command, monkeypatch, scratch_registry, offline_wandb):
     override = chain.pretrained_override
     monkeypatch.setattr(chain, "pretrained_override", lambda plugin, _: override(plugin, False))
 
-    def run(page, extra=()):
+    def run(page, extra=(), study=()):
         names = {"__name__": "notebook"}
         text = (ROOT / "docs" / page).read_text("utf-8")
         for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.M | re.S):
@@ -64,6 +65,7 @@ def follow(workspace, command, monkeypatch, scratch_registry, offline_wandb):
                     if program == "pip":
                         install(words)
                         continue
+                    words += study * (words[0] == "ablate")
                     status, _, errors = command(*words, *extra * (words[0] in ("train", "ablate")))
                     assert (program, status) == ("fusion", 0), errors
         return names
@@ -136,6 +138,49 @@ def test_a_loop_of_ones_own(follow, with_store):
     stored = fusion.Store("boards.h5").homography("a17", "rgb")
     assert names["alignment"].homography == pytest.approx(stored, abs=0.3)
     assert names["photo"].shape == (96, 128, 3)
+
+
+def test_a_metric_and_a_task_of_ones_own(follow, with_store):
+    """The simulated copper is a blend of two bands, and one corner of it was not measured."""
+    for number in range(1, 11):
+        cube = fusion.open_raster(f"boards/cubes/a{number + 9}.hdr").read()
+        share = cube[..., [3, 12]].mean(2, dtype="f4")
+        share[:5, :5] = np.nan
+        for folder in ("photos", "cubes", "copper"):
+            Path("metal", folder).mkdir(parents=True, exist_ok=True)
+        write_envi(Path(f"metal/cubes/m{number:02}.img"), cube, None, "bsq")
+        Image.fromarray(share).save(f"metal/copper/m{number:02}.tif")
+        photo = (255 * cube[..., :3].clip(0, 1)).astype("u1")
+        Image.fromarray(photo).save(f"metal/photos/m{number:02}.png")
+    follow("tasks.md", ["train.batch=2", "train.crop=24"], study=["seeds=[0]"])
+
+    fair = json.loads(Path("runs/fair/metrics.json").read_text())
+    recalls = [own["recall"] for own in fair["per_class"].values() if own["recall"] is not None]
+    assert fair["worst_recall"] == pytest.approx(min(recalls))
+
+    run = fusion.open_run("runs/copper")
+    assert list(run.record.modalities) == ["rgb", "hsi"]
+    errors = []
+    for name in run.record.source.splits["test"]:
+        files = {"rgb": f"metal/photos/{name}.png", "hsi": f"metal/cubes/{name}.hdr"}
+        truth = np.array(Image.open(f"metal/copper/{name}.tif"))
+        errors.append(np.abs(fusion.load(run).predict(files).values[0] - truth))
+    assert run.scores("test").mae == pytest.approx(np.nanmean(errors), rel=0.02)
+    assert np.load("shares/values.npy").shape == (1, 48, 64)
+    summary = json.loads(Path("copper-study/summary.json").read_text())
+    assert (summary["metric"], summary["higher_is_better"]) == ("mae", False)
+    assert len(summary["variants"]) == 3 and not summary["failures"]
+
+
+def test_learning_from_few_labels(follow, with_store):
+    study = ["seeds=[0]", "grid.data.label_share=[0.5]"]
+    follow("pretraining.md", ["train.batch=2", "train.crop=24"], study)
+
+    summary = json.loads(Path("few-labels/summary.json").read_text())
+    assert len(summary["variants"]) == 2 and not summary["failures"]
+    for run, parent in (("tuned", "pre"), ("again", "few")):
+        (parents,) = fusion.open_run(f"runs/{run}").record.parents.values()
+        assert parents == [fusion.open_run(f"runs/{parent}").record.identity]
 
 
 def test_the_papers_tables_from_its_zip(follow, workspace, tmp_path):

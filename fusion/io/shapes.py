@@ -1,5 +1,6 @@
 """What is drawn on a picture in a labelling tool, and how it becomes a mask or boxes."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -17,6 +18,9 @@ IGNORED = "__ignore__"
 """LabelMe's label for what counts in no loss or score."""
 _OUTLINE_POINTS = 128
 _FARTHEST = 10**7
+
+# rasterio silences this itself, but not safely among threads.
+warnings.filterwarnings("ignore", "The given matrix is equal to Affine.identity")
 
 
 @dataclass(frozen=True, slots=True, eq=False)

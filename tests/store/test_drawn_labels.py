@@ -93,6 +93,18 @@ def test_one_file_for_all_leaves_out_nothing_unsaid(folder, command):
     assert "e: all.json has no picture of that name" in said
 
 
+def test_one_file_may_hold_the_shapes_of_both_cameras(folder):
+    images = "".join(
+        f'<image name="{name}" width="{8 * scale}" height="{6 * scale}">'
+        f'<points label="{label}" points="0.5,0.5"/></image>'
+        for sample in IDS
+        for name, scale, label in ((f"{sample}.png", 2, "ic"), (f"{sample}.hdr", 1, "capacitor"))
+    )
+    (folder.path / "all.xml").write_text(f"<annotations>{images}</annotations>")
+    store = folder.store(labels={"rgb": "all.xml", "hsi": "all.xml"})
+    assert (store.labels("a", grid="rgb")[0, 0], store.labels("a")[0, 0]) == (1, 2)
+
+
 def test_the_subsets_of_a_cvat_project_are_its_split(folder):
     split = folder.store(labels=cvat(folder)).split()
     assert split == {"train": ("a", "b", "c"), "val": ("d",), "test": ("e",)}

@@ -5,6 +5,7 @@ import pytest
 
 from fusion.store.building.splits import completed
 from fusion.store.sources.grouping import by_name
+from fusion.store.sources.names import Names
 from registry import FusionError
 
 SPLIT = {"train": ("a", "b", "c"), "val": ("d",), "test": ("e",)}
@@ -70,6 +71,17 @@ def test_other_files_are_not_taken_for_a_split(folder):
     drawn = folder.store().split()
     write(folder, others)
     assert folder.store().split() == drawn
+
+
+def test_a_sample_in_no_list_is_not_trained_on(folder):
+    write(folder, {"train.txt": "a\nb", "val.txt": "d", "test.txt": "e"})
+    assert folder.store().split() == SPLIT | {"train": ("a", "b")}
+
+
+def test_a_name_that_fits_two_samples_names_neither():
+    names = Names({"x/007": ["/set/x/007.png"], "y/007": ["/set/y/007.png"], "008": []})
+    found = map(names.find, ["007.png", "D:\\old\\Y\\007.jpg", "8", "1a2b3c4d-008.jpg"])
+    assert list(found) == [None, "y/007", "008", "008"]
 
 
 def test_splits_may_name_lists(folder):

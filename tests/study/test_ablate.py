@@ -92,6 +92,21 @@ def test_more_seeds_and_other_settings_keep_every_finished_run(copy, tiny_store,
     pandas.testing.assert_frame_equal(scores(copy), table)
 
 
+def test_the_users_files_in_a_study_are_kept(copy, tiny_store, small):
+    table = next((copy / "tables").glob("*.tex"))
+    own = [copy / "figures/mine.pdf", copy / "tables/mine.tex", table, copy / "results.csv"]
+    for path in own:
+        path.write_text("my work")
+    with pytest.raises(FusionError, match=f"{table.name} is in the way"):
+        fusion.ablate("modalities", tiny_store, copy, [*small, "seeds=[0,1]"])
+
+    own[2] = table.rename(table.with_stem("edited"))
+    own[3] = copy / "replaced/1/results.csv"
+    fusion.ablate("modalities", tiny_store, copy, [*small, "seeds=[0,1]"])
+    assert [path.read_text() for path in own] == ["my work"] * 4
+    assert table.exists()
+
+
 def test_an_interrupted_study_resumes_to_the_same_scores(
     finished, tiny_store, small, tmp_path, monkeypatch, capsys
 ):

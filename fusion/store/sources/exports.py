@@ -12,7 +12,7 @@ from fusion.io.drawings import SUFFIXES, Drawings, find_drawings
 from fusion.io.labels import Coding, background_of
 from fusion.io.locations import is_hidden
 from fusion.io.shapes import IGNORED, Shape, Sheet
-from fusion.store.dataset import Dataset, refuse
+from fusion.store.dataset import Dataset, refuse, some
 from fusion.store.sources.drawn import note_crowds
 from fusion.store.sources.names import part_named
 from fusion.store.sources.photos import Photos
@@ -48,8 +48,10 @@ class Export:
             raise FusionError(f"Nothing is drawn in {next(iter(files))}, or in any file like it.")
 
     def _dataset(self, tool: str, files: dict[Path, Drawings]) -> Dataset:
-        if tool == "COCO":
-            files = {p: f for p, f in files.items() if not p.name.startswith(_OTHER_TASKS)} or files
+        extra = [path for path in files if tool == "COCO" and path.name.startswith(_OTHER_TASKS)]
+        if 0 < len(extra) < len(files):
+            note(f"Passing over {some(path.name for path in extra)}, of other tasks than boxes.")
+            files = {path: file for path, file in files.items() if path not in extra}
         for other in self.files.keys() - {tool}:
             note(f"Reading the {tool} files of {self.name}, and passing over those of {other}.")
         sheets = [sheet for file in files.values() for sheet in file.sheets]

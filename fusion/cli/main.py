@@ -7,6 +7,7 @@ import typer
 
 from fusion.cli.ablate import ablate
 from fusion.cli.align import align
+from fusion.cli.bands import bands
 from fusion.cli.demo import demo
 from fusion.cli.endings import plain_messages, tune_interpreter
 from fusion.cli.ensemble import ensemble
@@ -42,6 +43,7 @@ for command in (
     report,
     probe,
     features,
+    bands,
     demo,
 ):
     app.command()(command)

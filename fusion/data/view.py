@@ -6,26 +6,37 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from fusion.recipe.schema import BandRange, DataConfig
+from fusion.recipe.schema import BandMeans, BandRange, DataConfig
 from fusion.store.scene import Scene, Window
 from registry import FusionError, Modality
 from registry.contract import PICTURE_CHANNELS
 
 
-def band_index(data: DataConfig, name: str) -> slice | list[int]:
-    bands = data.bands.get(name, BandRange())
-    return slice(bands.start, bands.stop, bands.step) if isinstance(bands, BandRange) else [*bands]
+def chosen_bands(values: np.ndarray, data: DataConfig, name: str) -> np.ndarray:
+    """What a bound recipe's `data.bands` leaves of a modality's values, along their last axis."""
+    choice = data.bands.get(name, BandRange())
+    if isinstance(choice, BandRange):
+        return values[..., choice.start : choice.stop : choice.step]
+    if isinstance(choice, BandMeans):
+        means = [values[..., list(bands)].mean(-1, np.float32) for bands in choice.means]
+        return np.stack(means, -1)
+    assert isinstance(choice, tuple)
+    return values[..., list(choice)]
 
 
 def viewed(modality: Modality, data: DataConfig) -> Modality:
     """What a network is told about a modality that it sees through a `View`."""
-    index = band_index(data, modality.name)
-    last = max(index, default=0) if isinstance(index, list) else (index.stop or 1) - 1
-    if last >= modality.channels or not len(bands := np.arange(modality.channels)[index]):
+    choice = data.bands.get(modality.name)
+    every = np.array(modality.wavelengths or range(modality.channels))
+    try:
+        bands = chosen_bands(every, data, modality.name)
+    except IndexError:
+        bands = np.empty(0)
+    if not len(bands) or (isinstance(choice, BandRange) and (choice.stop or 0) > modality.channels):
         raise FusionError(
             f"data.bands.{modality.name} must choose among bands 0 to {modality.channels - 1}."
         )
-    wavelengths = modality.wavelengths and tuple(modality.wavelengths[band] for band in bands)
+    wavelengths = modality.wavelengths and tuple(bands.tolist())
     scale = data.scales[modality.name]
     return replace(modality, channels=len(bands), wavelengths=wavelengths, scale=scale)
 
@@ -102,7 +113,7 @@ class View:
             if name not in window.values:
                 continue
             shape = (height * scale, width * scale)
-            values[name] = rescaled(window.values[name][..., band_index(self.data, name)], shape)
+            values[name] = rescaled(chosen_bands(window.values[name], self.data, name), shape)
             if self.board is not None:
                 values[name] = values[name] * nearest(self.board[rows, columns], shape)[..., None]
         return Window(values, nearest(valid, (height, width)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fusion.recipe.bands import as_numbers
 from fusion.recipe.modalities import with_store_names
 from fusion.recipe.schema import SAME_AS, Recipe, Spec
 from fusion.store.reader import Store
@@ -36,6 +37,9 @@ def bind(recipe: Recipe, store: Store) -> Recipe:
         raise unknown("encoder for train.freeze", name, encoders)
     for key in ("bands", "scales"):
         data[key] = {name: value for name, value in data[key].items() if name in encoders}
+    data["bands"] = {
+        name: as_numbers(recipe.data.bands[name], store.modalities[name]) for name in data["bands"]
+    }
 
     data["grid"] = _grid(data["grid"], list(encoders), store)
     if store.label_sets or data["labels"]:

@@ -18,6 +18,7 @@ from fusion.reporting.manifest import REPORT
 from fusion.reporting.names import class_score_name, held_out_name, score_name
 from fusion.reporting.pictures import ERROR_COLOURS, Canvas, Panel, as_jpeg, labels_pixels
 from fusion.reporting.plots import Plot
+from fusion.reporting.scene_map import MAP, scene_map
 from fusion.reporting.spectra import ConfusedSpectra, confused_pairs
 from fusion.reporting.templates import as_frame, template
 from fusion.runs.record import Evaluation, Run
@@ -57,6 +58,7 @@ class _Pictures:
     samples: dict[str, list[Panel]] = field(default_factory=dict)
     spectra: list[Plot] = field(default_factory=list)
     batch: list[Panel] = field(default_factory=list)
+    map: bytes | None = None
     gates: list[Panel] | None = None
     """None if the model is no network that runs over whole samples."""
 
@@ -76,7 +78,9 @@ def write_run_report(run: Run, data: str | Path | Store | None) -> RunReport:
     with plots.styled():
         curves = list(_curves(run))
         try:
-            pictures = _pictures(run, selection or _own_selection(run, None), splits["validation"])
+            selection = selection or _own_selection(run, None)
+            pictures = _pictures(run, selection, splits["validation"])
+            pictures.map = scene_map({"prediction": run}, selection.store)
         except FusionError as error:
             note(f"The pictures are missing. {error}")
             problems.append(str(error))
@@ -97,7 +101,9 @@ def write_run_report(run: Run, data: str | Path | Store | None) -> RunReport:
         version=version("pcb-fusion"),
     )
     outputs = OutputFolder(run.folder, overwrite=True)
-    with claimed(run.folder / REPORT), outputs.replacing(REPORT) as staged:
+    with claimed(run.folder / REPORT), outputs.replacing(MAP, REPORT) as staged:
+        if pictures.map:
+            (staged / MAP).write_bytes(pictures.map)
         write_text(staged / REPORT, html)
     return RunReport(run.folder / REPORT, list(pictures.samples), problems)
 

@@ -1,7 +1,10 @@
 """No run is tested on what shaped its weights."""
 
 from fusion.data.selection import Selection
+from fusion.recipe.bands import read_chosen
+from fusion.recipe.schema import DataConfig
 from fusion.runs.record import Run
+from fusion.store.dataset import some
 from registry import FusionError
 
 
@@ -11,3 +14,21 @@ def refuse_leak(run: Run, selection: Selection) -> None:
             f"{run.folder} was trained or validated on {', '.join(leaked)}, which are "
             "test data here. Use the same split for both."
         )
+
+
+def seen_by_bands(data: DataConfig, selection: Selection) -> set[str]:
+    """The marks of what chose the bands that a recipe takes from files. None may be test data.
+
+    Args:
+        data: The recipe's `data`, before it is bound.
+        selection: What the run is to use.
+    """
+    seen: set[str] = set()
+    for path in (choice for choice in data.bands.values() if isinstance(choice, str)):
+        seen.update(read_chosen(path).seen)
+        if leaked := selection.leaked(seen):
+            raise FusionError(
+                f"The bands of {path} were chosen with the labels of {some(leaked)}, which are "
+                "test data here. Give `fusion bands` the same split and seed."
+            )
+    return seen

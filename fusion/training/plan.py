@@ -10,7 +10,7 @@ from fusion.recipe.facts import Choice
 from fusion.recipe.loading import changed
 from fusion.recipe.schema import Recipe
 from fusion.runs.identity import code_fingerprints, file_fingerprints, identified, parents_of
-from fusion.runs.leaks import refuse_leak
+from fusion.runs.leaks import refuse_leak, seen_by_bands
 from fusion.runs.record import Record, Source
 from fusion.store.reader import Store
 from fusion.tasks.catalogue import task_for
@@ -41,6 +41,7 @@ class Plan:
 
 def plan_run(recipe: Recipe, store: Store) -> Plan:
     """Check a recipe against a store, without building or training anything."""
+    given = recipe.data
     recipe, choices = fit_to_store(recipe, store)
     selection = Selection(store, recipe.data)
     task = task_for(recipe, store)
@@ -53,7 +54,7 @@ def plan_run(recipe: Recipe, store: Store) -> Plan:
 
     named = parents_of(recipe)
     parents = [parent for runs in named.values() for parent in runs]
-    seen = selection.fingerprints("train", "val")
+    seen = selection.fingerprints("train", "val") | seen_by_bands(given, selection)
     for parent in parents:
         refuse_leak(parent, selection)
         seen.update(parent.record.seen)

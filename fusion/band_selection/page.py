@@ -53,7 +53,9 @@ class BandSummary(BaseModel):
         if self.filters:
             return [f"{low:.0f}–{high:.0f} nm" for low, high in self.filters]
         if self.wavelengths:
-            return [f"{b} ({nm:.0f} nm)" for b, nm in zip(self.bands, self.wavelengths, strict=True)]
+            return [
+                f"{b} ({nm:.0f} nm)" for b, nm in zip(self.bands, self.wavelengths, strict=True)
+            ]
         return [str(band) for band in self.bands]
 
     def point(self, method: Method) -> Point:

@@ -40,6 +40,9 @@ def bind(recipe: Recipe, store: Store) -> Recipe:
     data["bands"] = {
         name: as_numbers(recipe.data.bands[name], store.modalities[name]) for name in data["bands"]
     }
+    # No rule sets bands, and what the user wrote does not fit their new form.
+    kept = [own for own in recipe.fit.settings if not own[0].startswith("data.bands")]
+    config["fit"] = {"rules": recipe.fit.rules, "settings": kept}
 
     data["grid"] = _grid(data["grid"], list(encoders), store)
     if store.label_sets or data["labels"]:

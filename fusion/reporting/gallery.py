@@ -13,6 +13,7 @@ from fusion.io.outputs import atomic, write_json, write_text
 from fusion.reporting.helped import Helped, Rivals, colours_of, counted, kinds_of, rivals_of
 from fusion.reporting.pictures import Canvas, Panel, as_jpeg, labels_pixels
 from fusion.reporting.results import RunResult, VariantResult
+from fusion.reporting.scene_map import MAP, scene_map
 from fusion.reporting.studio import Studio
 
 SAMPLES_AT_EACH_END = 2
@@ -37,6 +38,7 @@ class Gallery:
     samples: list[SamplePanels] = field(default_factory=list)
     speeds: dict[str, float] = field(default_factory=dict)
     helped: Helped | None = None
+    map: bytes | None = None
 
 
 def make_gallery(studio: Studio, names: Sequence[str]) -> Gallery:
@@ -57,7 +59,19 @@ def make_gallery(studio: Studio, names: Sequence[str]) -> Gallery:
     with studio.attempt():
         helped = maker.helped()
     panels = [maker.panels(sample) for sample in maker.chosen]
-    return Gallery([own for own in panels if own.predictions], maker.speeds(), helped)
+    shown = [own for own in panels if own.predictions]
+    return Gallery(shown, maker.speeds(), helped, _map(studio, variants))
+
+
+def _map(studio: Studio, variants: Sequence[VariantResult]) -> bytes | None:
+    runs = {variant.name: variant.runs[0].run for variant in variants}
+    path = studio.file(MAP, [(name, run.record.identity) for name, run in runs.items()])
+    if studio.results.manifest.is_scene and not path.exists():
+        with studio.attempt():
+            if drawn := scene_map(runs, studio.store):
+                with atomic(path) as partial_file:
+                    partial_file.write_bytes(drawn)
+    return path.read_bytes() if path.exists() else None
 
 
 class _Maker:

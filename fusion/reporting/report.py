@@ -12,6 +12,7 @@ from fusion.reporting.page import DETAILED, make_page
 from fusion.reporting.references import references_of
 from fusion.reporting.results import Results, read_results
 from fusion.reporting.run_page import RunReport, write_run_report
+from fusion.reporting.scene_map import MAP
 from fusion.reporting.studio import Studio
 from fusion.reporting.summary import Summary, ranked, summarise
 from fusion.reporting.tables import run_table
@@ -80,6 +81,9 @@ def write_report(folder: Path, data: str | Path | Store | None) -> tuple[Results
                 write_text(staged / TABLES / f"{table.name}.{suffix}", write(table))
         for plot in page.plots:
             write_text(staged / FIGURES / f"{plot.name}.svg", plot.svg)
+        if gallery.map:
+            (staged / FIGURES).mkdir(exist_ok=True)
+            (staged / FIGURES / MAP).write_bytes(gallery.map)
         write_text(staged / REPORT, page.html)
     return results, summary
 

@@ -39,7 +39,10 @@ def scene_map(runs: Mapping[str, Run], store: Store) -> bytes | None:
     division = divide(store, first.recipe.data)
     split = np.select(list(division.parts.values()), np.uint8([0, 1, 2]), np.uint8(UNLABELLED))
 
-    panels = {"split": _coloured(split, SPLIT_COLOURS), "labels": _coloured(division.labels, colours)}
+    panels = {
+        "split": _coloured(split, SPLIT_COLOURS),
+        "labels": _coloured(division.labels, colours),
+    }
     for title, run in runs.items():
         panels[_caption(title, run)] = _coloured(_predicted(run, store), colours)
     scores = first.scores("test")
@@ -85,7 +88,13 @@ def _figure(
     note = caveat and textwrap.fill(caveat, 140)
     patches, names = [Patch(color=colour) for _, colour in key], [name[:24] for name, _ in key]
     figure.legend(
-        patches, names, loc="outside lower center", ncols=5, fontsize=9, title=note, title_fontsize=8
+        patches,
+        names,
+        loc="outside lower center",
+        ncols=5,
+        fontsize=9,
+        title=note,
+        title_fontsize=8,
     )
     content = io.BytesIO()
     figure.savefig(content, format="png", metadata={"Software": None})

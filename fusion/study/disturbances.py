@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from fusion.data.view import View, mirrored
+from fusion.data.view import View, mirrored, pixel_windows
 from fusion.io.float16 import as_float32
 from fusion.store.scene import Window
 
@@ -73,6 +73,14 @@ def removed(place: Place, values: np.ndarray) -> None:
 
 def shuffled(other_view: Callable[[str], View]) -> Disturbance:
     return lambda place, _: place.taken_from(other_view(place.sample))
+
+
+def displaced(place: Place, values: np.ndarray) -> np.ndarray:
+    """For a lone sample: each valid pixel takes the values of one half the window away."""
+    valid, moved = place.view.read(place.rows, place.columns).valid, values.copy()
+    pixels = pixel_windows(moved, len(moved) // len(valid))
+    pixels[valid] = np.roll(pixels[valid], np.count_nonzero(valid) // 2, axis=0)
+    return moved
 
 
 def shifted(pixels: int) -> Disturbance:

@@ -3,6 +3,7 @@ from .alignment.command import warp as warp
 from .alignment.module import Aligner as Aligner
 from .alignment.module import Warper as Warper
 from .alignment.result import Alignment as Alignment
+from .band_selection.command import bands as bands
 from .feature_study.command import features as features
 from .inference.export import export as export
 from .inference.predict import predict as predict

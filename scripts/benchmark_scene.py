@@ -120,7 +120,9 @@ def main() -> None:
         print("| | accuracy | wall s | processor s |\n|---|--:|--:|--:|")
         print(f"| fused | {accuracy:.3f} | {cells(middle - start)} |", flush=True)
         store = fusion.Store(Path(name) / "scene.h5")
-        accuracy, training = peer(store, arguments.epochs, choose_hardware("cpu", precision).bfloat16)
+        accuracy, training = peer(
+            store, arguments.epochs, choose_hardware("cpu", precision).bfloat16
+        )
         seconds = clock() - middle
     print(f"| HybridSN, {arguments.epochs} epochs | {accuracy:.3f} | {cells(seconds)} |")
     print(f"| of which training | | {cells(training)} |")

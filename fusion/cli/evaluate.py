@@ -34,9 +34,10 @@ def evaluate(
         cells = [f"{own[name]:11.3f}" for own in columns.values() if own[name] is not None]
         undefined = f"  not in {split}: undefined, and left out of the mean"
         typer.echo(f"{name:<{width}}{''.join(cells) or undefined}")
+    unit = "regions" if scores.is_scene else "boards"
     typer.echo(
         f"{scores.in_brief()} on {len(scores.per_board)} "
-        f"{'simulated ' * scores.simulated}{split} boards, "
+        f"{'simulated ' * scores.simulated}{split} {unit}, "
         f"against the labels drawn on {scores.labels_drawn_on}"
         + "".join(f", without {name}" for name in scores.without)
     )

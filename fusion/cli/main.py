@@ -21,6 +21,7 @@ from fusion.cli.prepare import prepare
 from fusion.cli.pretrain import pretrain
 from fusion.cli.probe import probe
 from fusion.cli.report import report
+from fusion.cli.table import table
 from fusion.cli.train import train
 
 app = typer.Typer(
@@ -41,6 +42,7 @@ for command in (
     ablate,
     ensemble,
     report,
+    table,
     probe,
     features,
     bands,

@@ -12,6 +12,9 @@ from pydantic import (
     PlainSerializer,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     model_validator,
 )
 
@@ -76,6 +79,54 @@ class BandRange(Section):
     step: PositiveInt = 1
 
 
+def _spans(value: Any) -> Any:
+    """A lone pair of wavelengths stands for a list of one."""
+    return (
+        [value]
+        if isinstance(value, list) and value and not isinstance(value[0], list | tuple)
+        else value
+    )
+
+
+Spans = Annotated[
+    tuple[tuple[NonNegativeFloat, NonNegativeFloat], ...],
+    BeforeValidator(_spans),
+    Field(min_length=1),
+]
+
+
+class Wavelengths(Section):
+    nm: Spans
+
+
+class Filters(Section):
+    filters: Spans
+
+
+class BandMeans(Section):
+    means: tuple[Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)], ...] = Field(
+        min_length=1
+    )
+
+
+def _band_choice(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return handler(value)
+    except ValidationError:
+        raise ValueError(
+            "give a list of band numbers, {start: 0, stop: 99, step: 2}, {nm: [450, 900]}, "
+            f"{{filters: [[530, 570]]}} or the path of a bands.json, and not {value!r:.80}."
+        ) from None
+
+
+def _by_cube(value: Any) -> Any:
+    return {"hsi": value} if isinstance(value, str) else _without_nulls(value)
+
+
+BandChoice = BandRange | tuple[NonNegativeInt, ...] | BandMeans | Wavelengths | Filters | str
+"""Binding turns the last three into band numbers."""
+
+
 class Folds(Section):
     count: int = Field(ge=2)
     index: NonNegativeInt = 0
@@ -113,7 +164,7 @@ class DataConfig(Section):
     margin: int = Field(default=4, ge=0, le=512)
     paired: bool = False
     bands: Annotated[
-        dict[str, BandRange | tuple[NonNegativeInt, ...]], BeforeValidator(_without_nulls)
+        dict[str, Annotated[BandChoice, WrapValidator(_band_choice)]], BeforeValidator(_by_cube)
     ] = {}
     scales: Annotated[dict[str, Literal[1, 2, 4, 8]], BeforeValidator(_without_nulls)] = {}
     resize: tuple[Side, Side] | None = None

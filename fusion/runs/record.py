@@ -100,6 +100,8 @@ class Evaluation(Scores):
     simulated: bool
     label_set: str | None
     labels_drawn_on: str
+    is_scene: bool = False
+    """Whether the store is one scene, so that `per_board` holds its regions."""
     caveat: str | None = None
     """What must be said beside these scores, such as that training crops overlap test pixels."""
     without: tuple[str, ...] = ()

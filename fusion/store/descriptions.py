@@ -89,10 +89,13 @@ class DatasetDescription(Record):
     classes: dict[str, ClassDescription]
     boards: dict[str, BoardDescription]
     warnings: tuple[str, ...]
+    scene: dict[str, tuple[int, ...]] | None = None
+    """For one scene, the pixels of each class in each of its label maps, or in its `labels`."""
 
     def text(self) -> str:
+        holds = f"{len(self.boards)} boards" if self.scene is None else "one scene"
         simulated = " (simulated)" * self.simulated
-        lines = [f"{self.path}: {self.kind} of {len(self.boards)} boards{simulated}", ""]
+        lines = [f"{self.path}: {self.kind} of {holds}{simulated}", ""]
         lines += _table(
             ["modality", "channels", "wavelengths", "kept as", "scale"],
             [
@@ -106,7 +109,10 @@ class DatasetDescription(Record):
                 for name, m in self.modalities.items()
             ],
         )
-        if self.label_sets:
+        if self.scene:
+            rows = list(zip(self.classes, *self.scene.values(), strict=True))
+            lines += _table(["pixels", *self.scene], rows)
+        elif self.label_sets:
             lines += self._label_tables()
         if failed := [name for name, board in self.boards.items() if board.aligned is False]:
             lines.append(f"Not aligned: {some(failed)}.")

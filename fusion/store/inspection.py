@@ -30,7 +30,7 @@ from fusion.store.reader import Store
 from fusion.store.scene import Scene
 from fusion.store.sources.layouts import find_dataset
 from fusion.store.spectra_plot import check_plot_path, plot_spectra
-from fusion.store.statistics import absent_classes, class_pixels, mean_spectra
+from fusion.store.statistics import absent_classes, class_pixels, mean_spectra, scene_pixels
 from registry import UNLABELLED, FusionError
 
 _USES = {
@@ -151,6 +151,7 @@ def _describe_boards(
             for board in manifest.boards
         },
         warnings=tuple(absent_classes(manifest)),
+        scene=scene_pixels(manifest),
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fusion.io.float16 import as_float32
 from fusion.io.raster import ALL, strips
-from fusion.store.manifest import BoardRecord, Manifest, SceneLayout
+from fusion.store.manifest import BoardRecord, Manifest
 from fusion.store.scene import Scene
 
 
@@ -21,7 +21,7 @@ def absent_classes(manifest: Manifest) -> Iterator[str]:
     if not manifest.label_sets:
         return
     if manifest.scene:
-        yield from _absent_from_maps(manifest, manifest.scene)
+        yield from _absent_from_scene(manifest)
         return
     boards = {board.id: board for board in manifest.boards}
     for part, ids in next(iter(manifest.split_sets.values())).items():
@@ -34,11 +34,21 @@ def absent_classes(manifest: Manifest) -> Iterator[str]:
             yield f"No {part} board has {' or '.join(absent)}, so {effect}."
 
 
-def _absent_from_maps(manifest: Manifest, scene: SceneLayout) -> Iterator[str]:
-    for part in scene.maps:
-        (pixels,) = manifest.boards[0].class_pixels[scene.label_set(part)].values()
+def scene_pixels(manifest: Manifest) -> dict[str, tuple[int, ...]] | None:
+    """Pixels of each class in each label map of one scene, or under `labels`. None if no scene."""
+    scene, sample = manifest.scene, manifest.boards[0]
+    if scene is None:
+        return None
+    if sample.class_pixels and not scene.maps:
+        return {"labels": tuple(class_pixels(sample, manifest).tolist())}
+    frame = manifest.preparation.frame
+    return {part: sample.class_pixels[scene.label_set(part)][frame] for part in scene.maps}
+
+
+def _absent_from_scene(manifest: Manifest) -> Iterator[str]:
+    for part, pixels in (scene_pixels(manifest) or {}).items():
         if absent := [name for name, n in zip(manifest.classes, pixels, strict=True) if not n]:
-            effect = "it cannot be learned" if part == "train" else "it has no score there"
+            effect = "it has no score there" if part in ("val", "test") else "it cannot be learned"
             yield f"The {part} map has no {' or '.join(absent)}, so {effect}."
 
 

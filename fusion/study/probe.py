@@ -140,6 +140,8 @@ def _trials(
             others = dict(zip(samples, np.roll(samples, len(samples) // 2).tolist(), strict=True))
             swap = disturbances.shuffled(lambda sample: selection.view(others[sample]))
             yield Trial(kind="shuffled", modality=name), swap
+        else:
+            yield Trial(kind="shuffled", modality=name), disturbances.displaced
     if name != selection.grid:
         for pixels in SHIFTS:
             trial = Trial(kind="shifted", modality=name, amount=pixels, label=f"{pixels} px")
@@ -166,9 +168,10 @@ def _trials(
 def _training_spectra(selection: Selection, modality: Modality) -> np.ndarray:
     """Real values of valid pixels, from rows that are spread over the training samples."""
     samples, found = selection.splits["train"][:SPECTRA_SAMPLES], [np.empty((0, modality.channels))]
-    for view in map(selection.view, samples):
+    for sample in samples:
+        view, area = selection.view(sample), np.count_nonzero(selection.valid(sample))
         height, width = view.shape
-        step = max(height * width * len(samples) // SPECTRA, 1)
+        step = max(min(area, height * width) * len(samples) // SPECTRA, 1)
         for row in range(min(step, height) // 2, height, step):
             window = view.read(slice(row, row + 1), slice(0, width))
             values = window.values[modality.name][0, :: int(modality.scale)]

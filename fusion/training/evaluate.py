@@ -60,6 +60,7 @@ def evaluate(
         simulated=store.simulated,
         label_set=selection.data.labels,
         labels_drawn_on=main,
+        is_scene=store.is_scene,
         caveat=_caveat(run, selection),
         without=without,
         other_labels=dict(zip(others, rest, strict=True)),

@@ -131,8 +131,9 @@ def _train_network(
     setup = set_up(plan)
     start_run(folder, plan.record, keep_checkpoint=resuming)
     hardware, source = setup.module.trained_model.hardware, plan.record.source
+    samples = "one scene" if plan.store.is_scene else f"{len(source.splits['train'])} boards"
     note(
-        f"Training on {len(source.splits['train'])} boards for {plan.recipe.train.steps} steps "
+        f"Training on {samples} for {plan.recipe.train.steps} steps "
         f"({hardware.device.type}, {hardware.precision}), "
         f"with the labels drawn on {source.labels_drawn_on}."
     )

@@ -62,7 +62,9 @@ def farm(tmp_path_factory):
 
     cube = random.normal(0.4, 0.03, (*kinds.shape, BANDS)).astype(np.float32)
     cube[..., TELLING] += 0.15 * np.stack([kinds % 2, kinds > 2], 2)
-    photo = 40 * kinds.repeat(2, 0).repeat(2, 1)[..., None] + random.integers(60, size=(144, 168, 3))
+    photo = 40 * kinds.repeat(2, 0).repeat(2, 1)[..., None] + random.integers(
+        60, size=(144, 168, 3)
+    )
     return Farm(tmp_path_factory.mktemp("farm"), cube, photo.astype(np.uint8), truth)
 
 

@@ -131,7 +131,7 @@ def test_bad_requests_say_what_to_do(mapped, command, tmp_path, words, message):
         ("{nm: [700, 800]}", "runs from 400 to 620 nm"),
         ("nowhere.json", "there is no file"),
         ("{means: [[3, 12]]}", "bands 0 to 11"),
-        ("{mn: [1, 2]}", "'mn'"),
+        ("{mn: [1, 2]}", "give a list of band numbers"),
     ],
 )
 def test_bad_choices_say_what_to_do(mapped, choice, message):

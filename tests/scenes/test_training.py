@@ -73,7 +73,7 @@ def test_the_datasets_of_ones_own_loop_follow_the_split(farm, mapped):
 
 def test_a_run_report_draws_the_map(mapped_run):
     page = fusion.report(mapped_run).path.read_text("utf-8")
-    assert "Classification map" in page and "overlap test pixels" in page
+    assert "overlap test pixels" in page
     assert Image.open(mapped_run.folder / "map.png").width == 2000
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from fusion.store.building.splits import completed
 from fusion.store.sources.grouping import by_name
-from fusion.store.sources.names import Names
+from fusion.store.sources.names import Names, part_named
 from registry import FusionError
 
 SPLIT = {"train": ("a", "b", "c"), "val": ("d",), "test": ("e",)}
@@ -49,7 +49,7 @@ def test_a_split_that_lies_beside_the_files_is_used(folder, files):
     ("files", "cause"),
     [
         ({"test.txt": "x\ny"}, "names no sample"),
-        ({"test.txt": "a\nbb"}, "names bb, which is no sample"),
+        ({"test.txt": "bb\na"}, "names bb, which is no sample"),
         ({"train.txt": "a\nb", "test.txt": "b"}, "put b in two parts"),
         ({"splits/first.txt": "a\nb", "splits/second.txt": "c"}, "does not say whether"),
         ({"split.csv": "a,0\nb,1"}, "does not say whether"),
@@ -82,6 +82,11 @@ def test_a_name_that_fits_two_samples_names_neither():
     names = Names({"x/007": ["/set/x/007.png"], "y/007": ["/set/y/007.png"], "008": []})
     found = map(names.find, ["007.png", "D:\\old\\Y\\007.jpg", "8", "1a2b3c4d-008.jpg"])
     assert list(found) == [None, "y/007", "008", "008"]
+
+
+def test_parts_are_told_from_other_words():
+    names = ["instances_val2017", "obj_Test_data", "train_val", "x_eval", "eval_boards", "contest"]
+    assert list(map(part_named, names)) == ["val", "test", "trainval", "val", None, None]
 
 
 def test_splits_may_name_lists(folder):

@@ -52,8 +52,11 @@ def own_split(
         return split
 
     claims = [(one.id, _part(one, sheets.get(one.id), root)) for one in samples]
+    if not any(part for _, part in claims):
+        by_id = [(one.id, part_named(one.id)) for one in samples]
+        claims = by_id if all(part for _, part in by_id) else claims
     parts = {part for _, part in claims}
-    if None in parts or len(parts) < 2:
+    if len(parts) < 2 or not parts & {"val", "test"}:
         return {}
     note("The split is the one that the files' names, folders or labels state.")
     return split_of(claims)
@@ -61,7 +64,7 @@ def own_split(
 
 def _part(sample: Board, sheet: Sheet | None, root: Path) -> str | None:
     in_folders = next(filter(None, map(part_only, _folders(sample, root))), None)
-    return part_named(sheet.part if sheet else "") or in_folders or part_named(sample.id)
+    return part_named(sheet.part if sheet else "") or in_folders
 
 
 def _folders(sample: Board, root: Path) -> list[str]:

@@ -15,6 +15,8 @@ _PART_WORDS = {
     "val": "val(id|idation|idate)?|dev|eval(uation)?",
     "test": "test(ing)?(dev)?|holdout|heldout",
 }
+_ONLY_LAST = ("dev", "eval", "evaluation")
+"""As in `eval_boards`, which are a kind of board."""
 _FILLERS = "(sets?|data|lists?|ids?|files?|images?|imgs?|splits?|names?|samples?)*"
 _PARTS = {part: re.compile(f"{_FILLERS}({word}){_FILLERS}") for part, word in _PART_WORDS.items()}
 
@@ -33,7 +35,9 @@ def part_only(name: str) -> str | None:
 def part_named(*names: str) -> str | None:
     """The part that the first telling one of `names` stands for, as in `instances_val2017`."""
     for name in names:
-        parts = [part for word in (name, *words_of(name)) if (part := part_only(word))]
+        words = words_of(name)
+        words = [word for word in words[:-1] if word not in _ONLY_LAST] + words[-1:]
+        parts = [part for word in (name, *words) if (part := part_only(word))]
         if parts:
             return POOL if parts[-2:] == ["train", "val"] or POOL in parts else parts[-1]
     return None

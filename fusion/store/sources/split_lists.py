@@ -20,6 +20,9 @@ _LIST_FOLDER = re.compile(r"(image[-_ ]?)?sets|((image|data)[-_ ]?)?(split|list)
 _NO_SPLIT = re.compile(
     r"all|default|full|readme|classes|labels|.*(result|score|predict|metric|_log).*", re.IGNORECASE
 )
+_HEADING = re.compile(
+    r"([-_ ]?(id|name|file|image|img|path|sample|board|rgb|photo|scene)s?)+", re.IGNORECASE
+)
 _WAY_OUT = "Correct or remove it, or give `splits` in a dataset.yaml."
 
 Entry = tuple[str, list[str]]
@@ -68,7 +71,8 @@ def stated_split(
         for part, sample in matched:
             places.setdefault(part, {})[sample] = file
         unnamed += [file] * any(not part for part, _ in matched)
-        lost = [cells[0] for at, (_, sample, cells) in enumerate(found) if at and not sample]
+        lost = [cells[0] for part, sample, cells in found if part and not sample]
+        lost = [name for name in lost if not _HEADING.fullmatch(name)]
         strays |= {file: lost} if matched and lost else {}
     return _split(places, strays, unnamed, ids) if places else None
 
@@ -76,7 +80,7 @@ def stated_split(
 def listed_in(file: Location, names: Names) -> list[str]:
     """The samples that a list `file` names. Other names are kept, except in a header."""
     found = [(_sample_in(cells, names), cells[0]) for cells in _lines(file)]
-    return [sample or cell for at, (sample, cell) in enumerate(found) if sample or at]
+    return [sample or cell for sample, cell in found if sample or not _HEADING.fullmatch(cell)]
 
 
 def _split(

@@ -50,10 +50,10 @@ class HalfLayer(Layer):
 def with_short_cuts(scene: FileScene, preparation: Preparation) -> FileScene:
     layers = dict(scene.layers)
     for name, layer in scene.layers.items():
-        treatment = preparation.modalities[name]
+        preprocessing = preparation.modalities[name]
         is_own_grid = layer.scale == 1 and not layer.is_warped
-        if treatment.dtype == "float16" and is_own_grid and _is_only_rounded(layer.raster):
-            layers[name] = HalfLayer(layer.raster, treatment)
+        if preprocessing.dtype == "float16" and is_own_grid and _is_only_rounded(layer.raster):
+            layers[name] = HalfLayer(layer.raster, preprocessing)
     return replace(scene, layers=layers)
 
 

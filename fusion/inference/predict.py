@@ -11,12 +11,12 @@ from pydantic import BaseModel
 from fusion.inference.batches import Given, find_samples
 from fusion.inference.predictor import Predictor, load
 from fusion.inference.sample import Sample, check_names
-from fusion.io.calibration import reference_files
 from fusion.io.console import note, progress
 from fusion.io.formats import added_readers, files_of
 from fusion.io.locations import reading_errors, stamp_of
 from fusion.io.outputs import OutputFolder, claimed, taken
 from fusion.io.parallel import one_ahead
+from fusion.io.references import reference_files
 from fusion.runs.record import Run
 from fusion.store.building.journal import digest
 from fusion.tasks.result import write_table

@@ -1,5 +1,7 @@
 """Cubes saved as bare arrays, which do not say which axis is which."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fusion.io.pictures import as_picture
@@ -32,6 +34,9 @@ def from_array(
         axis: Where its bands are, if that is known.
         bands: How many bands are expected, if that is known.
     """
+    if isinstance(values, np.ma.MaskedArray):
+        hidden = from_array(np.ma.getmaskarray(values), name, axis, bands).values.any(axis=2)
+        return replace(from_array(values.data, name, axis, bands), transparent=hidden)
     if values.dtype == bool:
         values = values.astype(np.uint8)
     while values.ndim > 3 and len(values) == 1:  # Such as one moment in time.

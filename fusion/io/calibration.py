@@ -5,10 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fusion.io import envi
 from fusion.io.exposures import exposure_ratio
-from fusion.io.formats import REFERENCE_PREFIXES, files_of, read_raw
-from fusion.io.locations import Location, entries, folder_of
+from fusion.io.formats import read_raw
+from fusion.io.locations import Location, folder_of
 from fusion.io.raw import Reading
 from registry import FusionError, RawCube
 
@@ -78,66 +77,10 @@ class References:
         return np.flatnonzero(np.isnan(self.gain).mean(axis=0) > 0.5).tolist()
 
 
-def reference_files(
-    path: Location | None, reading: Reading, has_shared: bool = False
-) -> tuple[Location | None, Location | None]:
-    """The white and the dark reference. Each is the one given, or else the one beside the scan.
-
-    Args:
-        path: The scan, or None for an array.
-        reading: The user's options.
-        has_shared: Whether a run has references that can stand in for a missing one.
-    """
-    if not reading.calibrate:
-        return None, None
-    white: Location | None = reading.white
-    dark: Location | None = reading.dark
-    header = None if path is None or (white and dark) else _header_of(path)
-    if header is None or header.name.upper().startswith(REFERENCE_PREFIXES):
-        return white, dark
-
-    is_named = white or dark
-    white, dark = white or _beside(header, "WHITEREF_"), dark or _beside(header, "DARKREF_")
-    if (white is None) != (dark is None) and not (is_named or has_shared):
-        missing = "WHITEREF_" if white is None else "DARKREF_"
-        raise FusionError(
-            f"{header} has {white or dark} beside it, but no {missing}{header.name}. Copy that "
-            "too, or in dataset.yaml give `white:` and `dark:`, or `calibrate: false`."
-        )
-    return white, dark
-
-
-def _header_of(path: Location) -> Location | None:
-    if path.suffix.lower() in envi.NEVER_DATA:
-        return path if envi.is_header(path) else None
-    first = files_of(path)[0]
-    return first if envi.is_header(first) else None
-
-
 def dark_of(white: Location) -> Location | None:
     """The second dark reference, which Specim records when `white` has an exposure of its own."""
     path = folder_of(white) / white.name.replace("WHITEREF_", "WHITEDARKREF_")
     return path if path.name != white.name and path.is_file() else None
-
-
-def _beside(header: Location, prefix: str) -> Location | None:
-    if (own := folder_of(header) / (prefix + header.name)).is_file():
-        return own
-    found = [entry for entry in entries(folder_of(header), prefix) if envi.is_header(entry)]
-    if not found:
-        return None
-    stated = envi.read_header(header)
-    if stated.dtype.kind == "f" or stated.divisor != 1 or stated.shape[2] == 1:
-        return None  # A mask or a finished result, saved into the capture's folder.
-
-    if len(found) > 1:
-        found = [entry for entry in found if entry.name.upper() == own.name.upper()] or found
-    if len(found) > 1:
-        raise FusionError(
-            f"{header} has several {prefix} files beside it, and none is {own.name}. "
-            "Rename the right one, or give `white:` and `dark:` in dataset.yaml."
-        )
-    return found[0]
 
 
 def read_references(
@@ -230,6 +173,8 @@ class _Reference:
         saturated = np.zeros(mean.shape, bool)
         if top in _CEILINGS and top != raw.no_data:
             saturated = sum(line == top for line in raw.values) > len(raw.values) / 4  # type: ignore[assignment]
+        elif len(raw.values) > 3 and np.mean(deviation > 0) > 0.05:
+            saturated = (mean == top) & (deviation == 0)  # Any other ceiling stills the noise.
 
         gain = np.array(raw.gain or 1.0)
         if raw.is_picture and scan.is_picture:

@@ -9,12 +9,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from fusion.io.arrays import from_array
-from fusion.io.calibration import References, check_fit, read_references, reference_files
-from fusion.io.formats import read_raw
+from fusion.io.calibration import References
+from fusion.io.channels import raw_of
 from fusion.io.locations import Location
 from fusion.io.markers import Bulk
-from fusion.io.raw import Reading, as_ranges
+from fusion.io.raw import Reading
+from fusion.io.references import references_for
 from registry import FusionError, RawCube
 
 CACHED_VALUES = 1 << 18
@@ -158,7 +158,7 @@ class Raster:
 
 
 def strips(rows: int, row_values: int, values: int = CACHED_VALUES) -> Iterator[slice]:
-    """Cut `rows` rows into strips of about `values` values."""
+    """Cut `rows` rows, of `row_values` values each, into strips of about `values` values."""
     step = max(1, values // max(1, row_values))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
@@ -190,82 +190,8 @@ def open_raster(
     """
     reading = reading or Reading()
     source = Path(path) if isinstance(path, str) else path
-    return calibrated(raw_of(source, reading, bands), source, reading, references)
-
-
-def raw_of(source: Location | np.ndarray, reading: Reading, bands: int | None = None) -> RawCube:
-    """The first half of `open_raster`: the values of `source`, with alpha as `reading` has it."""
-    if isinstance(source, np.ndarray):
-        raw = from_array(source, "The array", "last")
-    else:
-        raw = read_raw(source, reading, bands)
-
-    # Some datasets keep another camera's picture in the alpha band, where 0 hides nothing.
-    is_band = reading.alpha == "band" or raw.values.shape[2] in (reading.bands or ())
-    if raw.alpha is not None and (is_band or reading.alpha == "ignore"):
-        values = np.dstack([raw.values, raw.alpha]) if is_band else raw.values
-        wavelengths, gain, offset = (
-            (None, raw.gain and (*raw.gain, 1.0), raw.offset and (*raw.offset, 0.0))
-            if is_band
-            else (raw.wavelengths, raw.gain, raw.offset)
-        )
-        raw = replace(raw, values=values, transparent=None, alpha=None)
-        raw = replace(raw, wavelengths=wavelengths, gain=gain, offset=offset)
-    return as_8_bit_picture(raw) if len(reading.bands or ()) in (1, 3) else raw
-
-
-def as_8_bit_picture(raw: RawCube) -> RawCube:
-    """`raw` on 0-1, if it holds bytes of which nothing else is said."""
-    is_bare = raw.divisor == 1 and not (raw.gain or raw.offset or raw.wavelengths)
-    if raw.values.dtype == np.uint8 and is_bare:
-        return replace(raw, is_picture=True, divisor=255.0)
-    return raw
-
-
-def calibrated(
-    raw: RawCube,
-    source: Location | np.ndarray,
-    reading: Reading,
-    shared: References | None = None,
-    needed: Sequence[str] = (),
-) -> Raster:
-    """The second half of `open_raster`: find the references of `source`, and apply the options.
-
-    Args:
-        raw: What `raw_of` gave.
-        source: The file or array.
-        reading: The user's options.
-        shared: A run's references, which a cube that is reflectance already does not get.
-        needed: The references, `white` or `dark`, that a scan with any must have of its own.
-    """
-    path = None if isinstance(source, np.ndarray) else source
-    white, dark = reference_files(path, reading, has_shared=shared is not None)
-    if shared and shared.are_needless_for(raw):
-        shared = None
-    if shared and not (white and dark):
-        check_fit(shared.dark.shape, raw, "The reference that was used in training")
-    references = read_references(raw, white, dark, reading, shared) if white or dark else shared
-    if references is None:
-        return raster_of(raw, reading)
-
-    if lacking := [kind for kind in needed if not {"white": white, "dark": dark}[kind]]:
-        raise FusionError(
-            f"{raw.name} holds raw counts and has no {lacking[0]} reference, while each training "
-            f"scan had its own. Give it as NAME.{lacking[0]}=FILE, or keep it beside the scan."
-        )
-    if references.are_needless_for(raw):
-        raise FusionError(
-            f"{raw.name} is reflectance already, and {white or dark} would calibrate it twice. "
-            "Give the raw scan, or leave out the references (`calibrate: false` in dataset.yaml)."
-        )
-    in_use = {*(reading.bands or range(raw.values.shape[2]))} - {*reading.drop_bands}
-    if saturated := sorted(in_use.intersection(references.saturated)):
-        raise FusionError(
-            f"The white reference {white} is saturated in {len(saturated)} of {len(in_use)} bands, "
-            f"so reflectance would come out too high. Record it with a shorter exposure, or leave "
-            f"them out with `drop_bands: {as_ranges(saturated)}` in dataset.yaml."
-        )
-    return raster_of(raw, reading, references.for_scan(raw))
+    raw = raw_of(source, reading, bands)
+    return raster_of(raw, reading, references_for(raw, source, reading, references))
 
 
 def raster_of(raw: RawCube, reading: Reading, references: References | None = None) -> Raster:
@@ -286,7 +212,7 @@ def raster_of(raw: RawCube, reading: Reading, references: References | None = No
 
 
 def array_raster(values: np.ndarray, wavelengths: Sequence[float] | None = None) -> Raster:
-    """A raster over (lines, samples[, bands]) in memory. 8-bit pictures are read as 0-1."""
+    """A raster over (lines, samples[, bands]) `values` in memory, with `wavelengths` in nm."""
     return open_raster(
         values, Reading(wavelengths=None if wavelengths is None else (*wavelengths,))
     )

@@ -15,7 +15,23 @@ Positive = Annotated[FiniteFloat, Field(gt=0)]
 
 
 class Reading(BaseModel):
-    """How to read one modality's files. With no options, a file's own header decides."""
+    """How to read one modality's files. With no options, what a file says about itself decides.
+
+    Args:
+        divide_by: From the file's values to real ones, in the place of its own scale and offset.
+        white: A white reference scan.
+        dark: A dark reference scan.
+        calibrate: False passes over all references.
+        clip: The lowest and highest real value.
+        no_data: The file's value for "not measured", in the place of the one that it states.
+        bands: The bands to read, in this order, counted from 0. By default, all.
+        alpha: Whether an alpha band is a `mask`, is read as a `band`, or is to `ignore`.
+        check_values: False lets blank files, other scales and undeclared no-data pass.
+        drop_bands: The bands to leave out, counted from 0.
+        wavelengths: One for each band, in nm, for files that state none.
+        variable: The array to read in a MATLAB, HDF5, netCDF or .npz file.
+        band_axis: Where a bare array's bands are: `first`, `middle` or `last`.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 

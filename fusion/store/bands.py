@@ -75,6 +75,11 @@ def match_bands(found: Bands, wanted: Bands, name: str, is_picture: bool) -> Ble
         by_band = dict(zip(found.kept, found.wavelengths, strict=True))
         same = np.array([by_band.get(band, np.inf) for band in wanted.kept])
         if np.abs(same - want).max() > SAME_NM:
+            if 2 * len(set(want)) <= len(want):  # As in pictures of two dates.
+                raise FusionError(
+                    f"{name} has other wavelengths than expected. Each of those occurs several "
+                    "times, so they cannot be interpolated. Give files from the same camera."
+                )
             return _interpolation(have, want, name, "nm")
     elif is_picture and found.count == 1 and wanted.count == 3:
         return _selection(np.zeros(channels, int))

@@ -71,18 +71,18 @@ def open_scene(
         grid: Another modality than the frame. The scene is then that modality alone, as it is.
         device: Where pictures are refined and warped.
     """
-    frame, treatments = preparation.frame, preparation.modalities
+    frame, modalities = preparation.frame, preparation.modalities
     names = _given(inputs, preparation, grid)
-    opened = in_parallel(lambda name: open_modality(name, inputs, treatments[name]), names)
+    opened = in_parallel(lambda name: open_modality(name, inputs, modalities[name]), names)
     found = dict(zip(names, opened, strict=True))
     _check_not_swapped(found, preparation)
-    rasters = {name: conformed(name, raster, treatments[name]) for name, raster in found.items()}
+    rasters = {name: conformed(name, raster, modalities[name]) for name, raster in found.items()}
 
     anchor = frame if frame in rasters else names[0]
     shape = rasters[anchor].shape[:2]
     transforms = {anchor: Transform.of(np.eye(3))}
     if anchor not in (frame, grid):
-        across, down = treatments[anchor].ratio
+        across, down = modalities[anchor].ratio
         shape = max(1, round(shape[0] / down)), max(1, round(shape[1] / across))
         transforms[anchor] = Transform.of(edge_to_edge(rasters[anchor].shape, shape))
     for name in names:
@@ -92,12 +92,12 @@ def open_scene(
 
     return FileScene(
         shape=shape,
-        gains={name: 1 / treatments[name].divisor for name in names},
+        gains={name: 1 / modalities[name].divisor for name in names},
         transforms=transforms,
         layers={
-            name: Layer(raster, treatments[name])
+            name: Layer(raster, modalities[name])
             if name in (frame, grid)
-            else Layer(raster, treatments[name], transforms[name], shape, device)
+            else Layer(raster, modalities[name], transforms[name], shape, device)
             for name, raster in rasters.items()
         },
     )
@@ -110,6 +110,14 @@ def _given(inputs: Inputs, preparation: Preparation, grid: str | None) -> list[s
             raise unknown("modality", name, preparation.modalities)
         if dot and extra not in _EXTRAS:
             raise unknown("input", key, [f"{name}.{extra}" for extra in _EXTRAS])
+        if dot and name not in inputs:
+            raise FusionError(f"{key} is given without {name}. Add {name}=FILE, or leave it out.")
+        frame = preparation.frame
+        if extra == "alignment" and (name == frame or frame not in inputs):
+            raise FusionError(
+                f"{key} cannot apply: an alignment moves another modality onto the frame, "
+                f"{frame}, and needs the files of both."
+            )
     wanted = list(preparation.modalities) if grid in (None, preparation.frame) else [str(grid)]
     if not (names := [name for name in wanted if name in inputs]):
         raise FusionError(f"No file is given for {' or '.join(wanted)}. Add {wanted[0]}=FILE.")
@@ -117,7 +125,9 @@ def _given(inputs: Inputs, preparation: Preparation, grid: str | None) -> list[s
 
 
 def _check_not_swapped(rasters: Mapping[str, Raster], preparation: Preparation) -> None:
-    counts = {name: treatment.bands.count for name, treatment in preparation.modalities.items()}
+    counts = {
+        name: preprocessing.bands.count for name, preprocessing in preparation.modalities.items()
+    }
     for name, raster in rasters.items():
         count = raster.raw.values.shape[2]
         fits = [other for other in counts if counts[other] == count]
@@ -137,19 +147,19 @@ def _place(
     device: str,
 ) -> Transform:
     moving, fixed = rasters[name], rasters[anchor]
-    treatment, base = preparation.modalities[name], preparation.modalities[anchor]
+    preprocessing, base = preparation.modalities[name], preparation.modalities[anchor]
     on_frame = anchor == preparation.frame
     if on_frame and (known := inputs.get(f"{name}.alignment")) is not None:
         alignment = read_alignment(Path(str(known)))
         alignment.check_fits(moving.shape, fixed.shape, moving.name)
         return alignment.transform
 
-    is_registered = treatment.registered and (on_frame or base.registered)
-    if is_registered and (not treatment.is_checked or lie_together(moving, fixed)):
+    is_registered = preprocessing.registered and (on_frame or base.registered)
+    if is_registered and (not preprocessing.is_checked or lie_together(moving, fixed)):
         check_same_ground(fixed.raw, moving.raw, "Give files of the same ground, as in training.")
         transform = Transform.of(edge_to_edge(moving.shape, fixed.shape))
     else:
-        alignment = search(moving, fixed, treatment, on_frame, device)
+        alignment = search(moving, fixed, preprocessing, on_frame, device)
         if not alignment.ok and is_registered and moving.shape[:2] == fixed.shape[:2]:
             # As with a blank template. If the two do lie apart, that shows as defects.
             note(f"{moving.name} differs widely from {fixed.name}, and is compared as it lies.")
@@ -163,9 +173,9 @@ def _place(
         transform = alignment.transform
 
     # Two modalities with the same bands can be told apart only by which is the finer.
-    usual = np.log(np.divide(treatment.ratio, base.ratio)).mean()
+    usual = np.log(np.divide(preprocessing.ratio, base.ratio)).mean()
     measured = np.log(resolution_ratio(transform.homography, moving.shape)).mean()
-    if treatment.channels == base.channels and abs(usual) > 0.2 and measured / usual < -0.5:
+    if preprocessing.channels == base.channels and abs(usual) > 0.2 and measured / usual < -0.5:
         raise FusionError(
             f"{name} had {np.exp(usual):.2g} pixels for each of {anchor} in training, but here it "
             f"has {np.exp(measured):.2g}. Are {moving.name} and {fixed.name} swapped?"

@@ -14,20 +14,20 @@ MENDABLE = 0.05
 
 
 class Layer:
-    """A raster on its own grid or, given a transform, on another one at the treatment's scale."""
+    """A raster on its own grid or, given a transform, on another one at its stored scale."""
 
     def __init__(
         self,
         raster: Raster,
-        treatment: Preprocessing,
+        preprocessing: Preprocessing,
         transform: Transform | None = None,
         grid: tuple[int, int] | None = None,
         device: str = "cpu",
     ) -> None:
         self.raster = raster
         self.shape = grid or raster.shape[:2]
-        self.scale = 1 if transform is None else treatment.scale
-        self._treatment = treatment
+        self.scale = 1 if transform is None else preprocessing.scale
+        self._treatment = preprocessing
         self._warp = None
         if transform is not None and not is_on_grid(
             raster.shape, transform, self.shape, self.scale

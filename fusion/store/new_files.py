@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion.io.raster import Raster, as_8_bit_picture, calibrated, raw_of
+from fusion.io.channels import as_8_bit_picture, raw_of
+from fusion.io.raster import Raster, raster_of
 from fusion.io.raw import Reading
+from fusion.io.references import references_for
 from fusion.io.stacks import OF_THE_STACK, stacked
 from fusion.store.bands import with_bands
 from fusion.store.layers import MENDABLE
@@ -22,25 +24,25 @@ Inputs = Mapping[str, Source | Sequence[Source]]
 REFERENCES = ("white", "dark")
 
 
-def open_modality(name: str, inputs: Inputs, treatment: Preprocessing) -> Raster:
+def open_modality(name: str, inputs: Inputs, preprocessing: Preprocessing) -> Raster:
     """Open, scale and calibrate one modality.
 
     Args:
         name: The modality.
         inputs: Its files, and perhaps its references as `NAME.white` and `NAME.dark`.
-        treatment: What was done to the training files.
+        preprocessing: What was done to the training files.
     """
     own = {
         key: Path(str(inputs[f"{name}.{key}"])) for key in REFERENCES if f"{name}.{key}" in inputs
     }
-    reading = treatment.reading.model_copy(update=own | ({"calibrate": True} if own else {}))
+    reading = preprocessing.reading.model_copy(update=own | ({"calibrate": True} if own else {}))
     given = inputs[name]
-    sources = [given] if isinstance(given, Source) else list(given)
-    counts = treatment.file_bands or (treatment.bands.count,)
+    sources = list(given) if isinstance(given, list | tuple) else [given]
+    counts = preprocessing.file_bands or (preprocessing.bands.count,)
 
     if len(sources) == 1:
-        raster = _open(sources[0], name, reading, treatment, treatment.bands.count)
-        if len(counts) == 1 or raster.raw.values.shape[2] in (sum(counts), treatment.channels):
+        raster = _open(sources[0], name, reading, preprocessing, preprocessing.bands.count)
+        if len(counts) == 1 or raster.raw.values.shape[2] in (sum(counts), preprocessing.channels):
             return raster
     if len(sources) != len(counts):
         raise FusionError(
@@ -51,7 +53,7 @@ def open_modality(name: str, inputs: Inputs, treatment: Preprocessing) -> Raster
 
     each = reading.model_copy(update=OF_THE_STACK)
     parts = [
-        _open(source, name, each, treatment, count)
+        _open(source, name, each, preprocessing, count)
         for source, count in zip(sources, counts, strict=True)
     ]
     for part, count in zip(parts, counts, strict=True):
@@ -64,29 +66,30 @@ def open_modality(name: str, inputs: Inputs, treatment: Preprocessing) -> Raster
 
 
 def _open(
-    given: Source, name: str, reading: Reading, treatment: Preprocessing, count: int
+    given: Source, name: str, reading: Reading, preprocessing: Preprocessing, count: int
 ) -> Raster:
-    source = Path(given) if isinstance(given, str) else given
+    source = Path(given) if isinstance(given, str | Path) else np.asanyarray(given)
     raw = raw_of(source, reading, count)
     if isinstance(source, np.ndarray):
         raw = replace(raw, name=f"The {name} array")
-    if treatment.is_picture:
+    if preprocessing.is_picture:
         raw = _with_channels(as_8_bit_picture(raw), count)
 
     # `divide_by` was meant for the training files' integers.
     dtype = raw.values.dtype
-    is_narrower = raw.is_picture and dtype == np.uint8 and treatment.dtype == "uint16"
+    is_narrower = raw.is_picture and dtype == np.uint8 and preprocessing.dtype == "uint16"
     is_stated = (raw.divisor != 1 and not raw.is_picture) or raw.gain or raw.offset
-    is_other = is_narrower or (is_stated and not treatment.replaces_stated_scale)
-    if is_other or (treatment.from_integers and dtype.kind == "f" and not _are_counts(raw)):
+    is_other = is_narrower or (is_stated and not preprocessing.replaces_stated_scale)
+    if is_other or (preprocessing.from_integers and dtype.kind == "f" and not _are_counts(raw)):
         reading = reading.model_copy(update={"divide_by": None})
-    if raw.values.shape[2] == treatment.bands.count and len(treatment.file_bands) < 2:
-        unused = {*range(treatment.bands.count)} - {*treatment.bands.kept}
+    if raw.values.shape[2] == preprocessing.bands.count and len(preprocessing.file_bands) < 2:
+        unused = {*range(preprocessing.bands.count)} - {*preprocessing.bands.kept}
         reading = reading.model_copy(update={"drop_bands": tuple(unused)})
 
-    is_alike = raw.is_picture == treatment.is_picture
-    shared = treatment.references.unpacked() if treatment.references and is_alike else None
-    return calibrated(raw, source, reading, shared, treatment.own_references)
+    is_alike = raw.is_picture == preprocessing.is_picture
+    shared = preprocessing.references.unpacked() if preprocessing.references and is_alike else None
+    references = references_for(raw, source, reading, shared, preprocessing.own_references)
+    return raster_of(raw, reading, references)
 
 
 def _are_counts(raw: RawCube) -> bool:
@@ -104,26 +107,28 @@ def _with_channels(raw: RawCube, count: int) -> RawCube:
     return raw
 
 
-def conformed(name: str, raster: Raster, treatment: Preprocessing) -> Raster:
+def conformed(name: str, raster: Raster, preprocessing: Preprocessing) -> Raster:
     """The raster with the training files' bands, or an error if its values cannot be right.
 
     Args:
         name: The modality.
         raster: What `open_modality` gave.
-        treatment: What was done to the training files.
+        preprocessing: What was done to the training files.
     """
-    checks = treatment.reading.check_values
-    examined = examine(with_bands(raster, treatment.bands), treatment.parts, checks)
+    checks = preprocessing.reading.check_values
+    examined = examine(with_bands(raster, preprocessing.bands), preprocessing.parts, checks)
     if np.isnan(examined.pixels).mean(axis=1).min() > MENDABLE:
         raise FusionError(f"{raster.name} has no valid values in too many of the needed bands.")
 
     names = raster.name.split(" + ")
     names = (
-        names if len(names) == len(examined.brightness) else [raster.name] * len(treatment.parts)
+        names
+        if len(names) == len(examined.brightness)
+        else [raster.name] * len(preprocessing.parts)
     )
     is_8_bit = raster.raw.is_picture and raster.raw.values.dtype == np.uint8
     for file, brightness, spread in zip(
-        names, examined.brightness, treatment.spread_by_file, strict=False
+        names, examined.brightness, preprocessing.spread_by_file, strict=False
     ):
         if checks and (fault := spread.fault(brightness, is_8_bit, "the training files'")):
             advice = (

@@ -110,3 +110,16 @@ def test_reading_leaves_an_array_as_it_was(cube, dtype):
     values = np.asfortranarray(cube.astype(dtype))[::-1]
     array_raster(values).read()[:] = 0
     np.testing.assert_array_equal(array_raster(values).read(), cube[::-1])
+
+
+def test_band_axis_overrules_a_tiff_that_was_saved_the_wrong_way(tmp_path, cube):
+    first = cube.transpose(2, 0, 1)
+    tifffile.imwrite(tmp_path / "x.tif", first, photometric="minisblack", planarconfig="contig")
+    raster = open_raster(tmp_path / "x.tif", Reading(band_axis="first"))
+    np.testing.assert_array_equal(raster.read(), cube)
+
+
+def test_a_masked_array_keeps_its_mask(cube):
+    masked = np.ma.masked_array(cube)
+    masked[2, 3] = np.ma.masked
+    np.testing.assert_array_equal(array_raster(masked).read(), masked.filled(np.nan))

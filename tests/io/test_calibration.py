@@ -146,8 +146,9 @@ def test_naming_one_reference_keeps_the_other(tmp_path, counts, named):
     np.testing.assert_allclose(raster.read(), expected, atol=1e-6)
 
 
-def test_a_saturated_white_is_refused_in_the_bands_in_use(tmp_path, counts):
-    counts["WHITEREF_"][..., 2:4] = counts["WHITEREF_"][:, 7, 5] = 4095
+@pytest.mark.parametrize("ceiling", [4095, 4020])
+def test_a_saturated_white_is_refused_in_the_bands_in_use(tmp_path, counts, ceiling):
+    counts["WHITEREF_"][..., 2:4] = counts["WHITEREF_"][:, 7, 5] = ceiling
     with pytest.raises(FusionError, match=r"saturated.*drop_bands: \[2-3\]"):
         open_raster(capture(tmp_path, counts))
     values = open_raster(tmp_path, Reading(drop_bands=[2, 3])).read()

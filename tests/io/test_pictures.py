@@ -77,3 +77,16 @@ def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
     Image.fromarray(PHOTO).save(tmp_path / "x.png")
     with pytest.raises(FusionError, match="limit"):
         open_raster(tmp_path / "x.png")
+
+
+def test_a_colour_that_a_png_calls_transparent(tmp_path):
+    Image.fromarray(PHOTO).save(tmp_path / "x.png", transparency=tuple(PHOTO[2, 3].tolist()))
+    assert np.argwhere(np.isnan(open_raster(tmp_path / "x.png").read()[..., 0])).tolist() == [
+        [2, 3]
+    ]
+
+
+def test_a_world_file_places_a_picture(tmp_path):
+    Image.fromarray(PHOTO).save(tmp_path / "x.png")
+    (tmp_path / "x.pgw").write_text("2\n0\n0\n-2\n101\n499\n")
+    assert open_raster(tmp_path / "x.png").raw.georeference.transform == (2, 0, 100, 0, -2, 500)

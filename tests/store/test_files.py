@@ -130,3 +130,43 @@ def test_a_scan_needs_its_own_references_when_each_board_had_its_own(folder, who
         )
     with pytest.raises(FusionError, match="raw counts"):
         open_scene({"hsi": folder.cubes["a"]}, travelled(store))
+
+
+@pytest.mark.parametrize("own", ["white", "dark"])
+def test_one_reference_of_its_own_and_one_for_all(folder, whole, own):
+    reflectance, white, dark = as_counts(folder)
+    references, shared = {"white": white, "dark": dark}, "dark" if own == "white" else "white"
+    write_envi(folder.path / "shared.hdr", references[shared])
+    for board in folder.cubes:
+        write_envi(folder.path / f"hsi/{own.upper()}REF_{board}.hdr", references[own])
+    folder.options("hsi", **{shared: "shared.hdr"})
+    preparation = travelled(folder.store())
+
+    references[own] += 60
+    write_envi(folder.path / f"hsi/{own.upper()}REF_a.hdr", references[own])
+    white, dark = (float(references[kind].mean()) for kind in ("white", "dark"))
+    expected = ((reflectance * 4000 + 100 - dark) / (white - dark)).clip(0)
+    values = whole(open_scene(folder.files("a"), preparation)).values["hsi"]
+    np.testing.assert_allclose(values, expected, atol=1e-3)
+    with pytest.raises(FusionError, match=f"no {own} reference"):
+        open_scene({"hsi": folder.cubes["a"]}, preparation)
+
+
+@pytest.mark.parametrize("extra", ["hsi.alignment", "rgb.white"])
+def test_an_input_that_cannot_apply_is_refused(folder, extra):
+    with pytest.raises(FusionError, match=extra):
+        open_scene({"hsi": folder.cubes["a"], extra: "file"}, folder.store().preparation)
+
+
+def test_a_stated_scale_wins_over_one_that_made_up_for_silence(folder, whole, tmp_path):
+    reflectance = folder.cubes["a"]
+    for board, cube in folder.cubes.items():
+        folder.set_cube(board, (cube * 10000).astype("u2"))
+    folder.options("hsi", divide_by=10000)
+    stated = write_envi(
+        tmp_path / "x", (reflectance * 4000).astype("u2"), fields={"reflectance scale factor": 4000}
+    )
+    preparation = folder.store().preparation
+    for given in (stated, reflectance, folder.cubes["a"].astype("f4")):
+        values = whole(open_scene({"hsi": given}, preparation)).values["hsi"]
+        np.testing.assert_allclose(values / 10000, reflectance, atol=1e-3)

@@ -26,6 +26,8 @@ class Gdal(Reader):
 
     @classmethod
     def recognises(cls, path: Path, start: bytes) -> bool:
+        if start.lstrip().startswith((b"<", b"{")) and path.suffix.lower() != ".vrt":
+            return False  # GDAL would take it for the address of a map server.
         try:
             with opened_by_gdal(path) as dataset:
                 return dataset.count > 0

@@ -61,8 +61,8 @@ class ClassicNetcdf(Reader):
 
 
 def _variable(dataset: Any, path: Path) -> Variable:
-    # The attributes of the file and of the array's own group stand in for those that it lacks.
-    owners = (dataset.file, dataset.parent, dataset)
+    # What the file or a group says is meant for its cube, and not for a mask beside that.
+    owners = (dataset.file, dataset.parent, dataset) if dataset.ndim > 2 else (dataset,)
     attributes = {
         key: owner.attrs[key] for owner in owners for key in owner.attrs if "_LIST" not in key
     }

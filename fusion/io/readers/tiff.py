@@ -42,7 +42,9 @@ class Tiff(Reader):
         with tifffile.TiffFile(self.path) as file:
             page = file.pages.first
             _check_size(page, self.path)
-            if _has_a_band_a_page(file):
+            stated = "last" if page.axes.startswith("YX") else "first"
+            is_overruled = page.ndim == 3 and self.band_axis not in (None, stated)
+            if is_overruled or _has_a_band_a_page(file):
                 return self._with_header(self._from_pages(file))
             orientation = page.tags.valueof("Orientation", 1)
             mapped = _mapped(page, self.path, file.byteorder)

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from fusion.io.arrays import UnknownBandAxis
-from fusion.io.calibration import dark_of, reference_files
+from fusion.io.calibration import dark_of
 from fusion.io.formats import added_readers, files_of
 from fusion.io.locations import Location, stamp_of
 from fusion.io.markers import Bulk
 from fusion.io.raster import Raster
+from fusion.io.references import reference_files
 from fusion.io.stacks import open_stack
 from fusion.store.brightness import Brightness
 from fusion.store.building.fingerprints import fingerprints_of

@@ -101,6 +101,8 @@ def _saved(given: Any, place: Path, axes: int = 3) -> Any:
 
 
 def _save(array: Any, path: Path, name: str) -> None:
+    if np.ma.is_masked(array):
+        raise FusionError(f"{name} is masked. Fill it with NaN, or with a value for `no_data`.")
     values = np.asarray(array)
     if values.dtype.kind not in "buif" or values.ndim not in (2, 3):
         raise FusionError(f"{name} must be an array of (lines, samples[, bands]) real numbers.")

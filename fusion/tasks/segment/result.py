@@ -18,7 +18,7 @@ from fusion.tasks.decisions import most_likely, softmax
 from fusion.tasks.drawing import MaskDrawing
 from fusion.tasks.result import Request, Result, Row, write_png, write_table
 from fusion.tasks.segment.components import Component, find_components
-from registry import UNLABELLED
+from registry import UNLABELLED, FusionError
 
 
 class Segmentation(Result):
@@ -41,6 +41,10 @@ class Segmentation(Result):
         self.classes = classes
         self.pixel_area_mm2 = _pixel_area(request, grid)
         self._sample, self._drawing, self._options = request.sample, drawing, request.options
+
+        rasters = request.sample.scene.rasters.values()
+        if request.options.photo_labels and not any(one.raw.is_picture for one in rasters):
+            raise FusionError("--photo-labels cannot apply, since no photo is among the inputs.")
 
         shape = request.sample.scene.shape
         self.labels = np.empty(shape, np.uint8)

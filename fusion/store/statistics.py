@@ -24,7 +24,9 @@ def absent_classes(manifest: Manifest) -> Iterator[str]:
         yield from _absent_from_scene(manifest)
         return
     boards = {board.id: board for board in manifest.boards}
-    for part, ids in next(iter(manifest.split_sets.values())).items():
+    split = next(iter(manifest.split_sets.values()))
+    only_tests = split["test"] and not (split["train"] or split["val"])
+    for part, ids in [("test", split["test"])] if only_tests else split.items():
         if not ids:
             yield f"There is no {part} board."
             continue

@@ -141,6 +141,7 @@ def test_other_data_is_not_replaced_unasked(folder, whole):
         folder.store()
     assert folder.out.read_text() == "notes"
     prepare(folder.path, folder.out, overwrite=True)
+    assert (folder.out.parent / "replaced/1" / folder.out.name).read_text() == "notes"
 
     folder.set_cube("a", folder.cubes["a"] / 2)
     with pytest.raises(FusionError, match=r"boards a\).*--overwrite"):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fusion.io.console import note
-from fusion.io.outputs import claimed
+from fusion.io.outputs import OutputFolder, claimed
 from fusion.store.building.alignment_page import Pair, write_page
 from fusion.store.building.contents import list_contents, unaligned_pieces
 from fusion.store.building.journal import Journal
@@ -110,6 +110,8 @@ def _prepare(dataset: Dataset, out: Path, skip_unaligned: bool, overwrite: bool)
             if changed:
                 write_store(work / "store.h5", contents, journal, earlier)
                 del earlier  # Windows cannot replace a file that is open.
+                if not before:  # What is no store may be the user's own cube.
+                    OutputFolder(out.parent, overwrite).make_way([out.name])
                 (work / "store.h5").replace(out)
             journal.close()
             shutil.rmtree(work, ignore_errors=True)

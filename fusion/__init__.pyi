@@ -26,6 +26,7 @@ from .study.ablate import ablate as ablate
 from .study.demo import demo as demo
 from .study.ensemble import ensemble as ensemble
 from .study.probe import probe as probe
+from .study.tune import tune as tune
 from .tasks.maps import MapDrawing as MapDrawing
 from .tasks.task import Task as Task
 from .training.evaluate import evaluate as evaluate

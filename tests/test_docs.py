@@ -183,6 +183,16 @@ def test_learning_from_few_labels(follow, with_store):
         assert parents == [fusion.open_run(f"runs/{parent}").record.identity]
 
 
+def test_weights_in_and_out(follow, with_store):
+    sys.path.insert(0, str(Path.cwd()))  # As in a notebook.
+    names = follow("weights.md")
+
+    assert names["logits"].shape[2:] == names["labels"].shape
+    assert names["saved"].scores().confusion == names["run"].scores().confusion
+    assert names["imported"].record.is_plain_module and names["stem"].record.files
+    assert len(fusion.open_run("runs/both").record.members) == 2
+
+
 def test_the_papers_tables_from_its_zip(follow, workspace, tmp_path):
     archive = write_pcb_vision(tmp_path, [1, 2, 3, 4, 12, 18], bands=24, zipped=True)
     shutil.copy(archive, workspace)

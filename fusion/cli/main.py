@@ -23,6 +23,7 @@ from fusion.cli.probe import probe
 from fusion.cli.report import report
 from fusion.cli.table import table
 from fusion.cli.train import train
+from fusion.cli.tune import tune
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -40,6 +41,7 @@ for command in (
     predict,
     export,
     ablate,
+    tune,
     ensemble,
     report,
     table,

@@ -9,6 +9,7 @@ from registry import FusionError
 
 
 def refuse_leak(run: Run, selection: Selection) -> None:
+    """Refuse a run that learned from any of the selection's test data."""
     if leaked := selection.leaked(set(run.record.seen)):
         raise FusionError(
             f"{run.folder} was trained or validated on {', '.join(leaked)}, which are "
@@ -32,3 +33,11 @@ def seen_by_bands(data: DataConfig, selection: Selection) -> set[str]:
                 "test data here. Give `fusion bands` the same split and seed."
             )
     return seen
+
+
+def refuse_trained_validation(run: Run, selection: Selection) -> None:
+    """An ensemble of folds, or a module from elsewhere, may have trained on this split."""
+    source = run.record.source
+    is_own = selection.store.fingerprint == source.fingerprint
+    if is_own and selection.splits["val"] and not source.splits["val"]:
+        raise FusionError(f"{run.folder} was trained on the validation split. Score it on another.")

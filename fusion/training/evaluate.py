@@ -11,7 +11,7 @@ from fusion.recipe.binding import bind
 from fusion.recipe.loading import changed
 from fusion.recipe.schema import Recipe
 from fusion.runs.inputs import check_inputs
-from fusion.runs.leaks import refuse_leak
+from fusion.runs.leaks import refuse_leak, refuse_trained_validation
 from fusion.runs.record import METRICS, SCORES, Evaluation, Run, evaluation_of, open_run
 from fusion.store.reader import Store, open_store
 from registry import FusionError, load_plugin, unknown
@@ -90,6 +90,8 @@ def selection_for(
     selection = _selection(run, data, without)
     if split == "test":
         refuse_leak(run, selection)
+    if split == "val":
+        refuse_trained_validation(run, selection)
     return selection
 
 

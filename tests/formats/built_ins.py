@@ -22,6 +22,8 @@ KEPT = Path(__file__).with_suffix(".json")
 PHOTO = Modality("rgb", 3)
 CUBE = Modality("hsi", 72, tuple(np.linspace(400.0, 1000.0, 72).tolist()))
 BOTH = {"rgb": PHOTO, "hsi": CUBE}
+LEFT_OUT = ("photo_effects",)
+"""kornia draws these effects, and its releases draw differently."""
 LEVELS = (Level(8, 1), Level(12, 2), Level(16, 4), Level(24, 8))
 
 
@@ -94,7 +96,7 @@ def built_ins():
         f"{kind}/{name}": plugin
         for kind in KINDS
         for name, plugin in CATALOGUES[kind].all().items()
-        if plugin.factory.__module__.startswith("registry.")
+        if plugin.factory.__module__.startswith("registry.") and name not in LEFT_OUT
     }
 
 

@@ -61,6 +61,8 @@ def test_folds_are_scored_only_where_no_member_trained(pool, recipe, tiny_store,
 
     both = fusion.ensemble(tmp_path / "study", tmp_path / "both")
     assert len(both.record.members) == 2 and both.scores("val") is None
+    with pytest.raises(FusionError, match="trained on the validation"):
+        fusion.evaluate(both, split="val")
     if pool == "training":
         assert tuple(both.scores().per_board) == tiny_store.split()["test"]
     else:

@@ -153,7 +153,10 @@ class Selection:
             )
         scene = self.scene(sample, [name])
         stored = scene.read(slice(0, scene.shape[0]), slice(0, scene.shape[1])).values[name]
-        values = np.moveaxis(stored, 2, 0).astype(np.float32) * np.float32(scene.gains[name])
+        values = np.moveaxis(stored, 2, 0).astype(np.float32)
+        kept = self.store.preparation.modalities[name]
+        if kept.reading.divide_by or not kept.is_picture:  # Only an input picture is put on 0-1.
+            values *= np.float32(scene.gains[name])
         # On one scene, the labels say which pixels belong to the sample's split.
         counts = self.labels(sample) != UNLABELLED if self.store.is_scene else self.valid(sample)
         values[:, ~counts | (sample in self._samples.unlabelled)] = np.nan

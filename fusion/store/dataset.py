@@ -33,6 +33,7 @@ class Camera:
     is_shared: bool = False
     """One file serves every board, as a golden template does."""
     shares_references: bool = False
+    is_target: bool = False
 
 
 @dataclass(frozen=True)

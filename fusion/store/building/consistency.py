@@ -18,7 +18,9 @@ def disagreements(dataset: Dataset, samples: Sequence[Surveyed]) -> Iterator[str
         opened = [found for found in samples if name in found.captures]
         if not opened:
             continue
-        if not camera.is_shared:
+        if camera.is_target:
+            yield from _mixed_types(name, opened)
+        elif not camera.is_shared:
             yield from _repeats(name, opened)
         yield from _band_problems(name, opened)
         if opened[0].board.captures[name].reading.check_values:
@@ -26,6 +28,14 @@ def disagreements(dataset: Dataset, samples: Sequence[Surveyed]) -> Iterator[str
             yield from _depth_problems(name, opened)
         if camera.registered:
             yield from _ground_problems(name, dataset.frame, opened)
+
+
+def _mixed_types(name: str, samples: Sequence[Surveyed]) -> Iterator[str]:
+    """A picture's whole numbers are kept as they are only if all files have one type."""
+    facts = [found.captures[name] for found in samples]
+    types = sorted({fact.dtype for fact in facts})
+    if len(types) > 1 and any(fact.is_picture for fact in facts):
+        yield f"The files of the target {name} hold {' and '.join(types)}. Save all in one type."
 
 
 def _repeats(name: str, samples: Sequence[Surveyed]) -> Iterator[str]:

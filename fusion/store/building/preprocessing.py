@@ -32,6 +32,8 @@ def choose_preprocessing(name: str, camera: Camera, samples: Sequence[Surveyed])
         )
 
     dtype, divisor = _number_type(facts)
+    if camera.is_target and dtype == "float16":
+        dtype = "float32"
     levels = [one.level for fact in facts for one in fact.brightness if one.level] or [0]
     axes = {fact.band_axis for fact in facts}
     portable = {

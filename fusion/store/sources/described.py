@@ -222,6 +222,7 @@ class _Describer:
 
     def _capture(self, entry: ModalityEntry, board: str) -> Capture:
         options = {key: getattr(entry, key) for key in Reading.model_fields}
+        options["check_values"] &= not entry.target  # A target may be blank, or on any scale.
         for key in ("white", "dark"):
             options[key] = options[key] and self.finder.find(str(options[key]), board)
         if entry.alpha == "mask" and self._reads_alpha(entry):
@@ -249,6 +250,7 @@ class _Describer:
             rig=self._rig(self.file.rig if entry.rig is None else entry.rig),
             aligner=entry.aligner or self.file.aligner,
             is_shared=not any(ID in path for path in entry.path) and not is_frame,
+            is_target=entry.target,
             shares_references=bool(references) and not any(ID in path for path in references),
         )
 

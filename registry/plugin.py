@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+from collections import abc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -80,7 +81,9 @@ class Plugin:
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The constructor's arguments after the first, which the engine supplies."""
-        every = [*inspect.signature(self.factory, eval_str=True).parameters.values()]
+        # PyTorch's schedules are annotated with names that their module does not import.
+        names = vars(abc) if self.kind == "schedule" else None
+        every = [*inspect.signature(self.factory, locals=names, eval_str=True).parameters.values()]
         rest = every if self.kind in _WITHOUT_FIRST else every[1:]
         return {parameter.name: parameter for parameter in rest if parameter.kind not in _VARIADIC}
 

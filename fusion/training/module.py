@@ -169,7 +169,7 @@ class FusionModule(LightningModule):
         if stepped and (self.global_step % self.log_every == 0 or self.trainer.should_stop):
             recent = self.recent(self.log_every)
             # Lightning takes a millisecond for each value, which only a listener makes worthwhile.
-            if self.loggers or self.config.callbacks:
+            if self.loggers:
                 self.log_dict({"step": float(self.global_step), **recent})
 
     def validation_step(self, batch: Batch | str | None, batch_idx: int) -> None:

@@ -6,8 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import EarlyStopping, ProgressBar
+from lightning.pytorch.callbacks import (
+    EarlyStopping,
+    GradientAccumulationScheduler,
+    ProgressBar,
+    StochasticWeightAveraging,
+)
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.loggers.logger import DummyLogger
 from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
@@ -20,11 +26,19 @@ from registry import FusionError
 from registry.catalogue import CALLBACKS, LOGGERS, Catalogue
 
 LOGS = "logs"
+BY_EPOCH = {
+    GradientAccumulationScheduler: "train.accumulate",
+    StochasticWeightAveraging: "train.ema",
+}
 
 
 def named_callbacks(specs: Sequence[Spec]) -> list[Callback]:
     """Build those of `train.callbacks`."""
-    return [_built(CALLBACKS, spec, Callback) for spec in specs]
+    callbacks = [_built(CALLBACKS, spec, Callback) for spec in specs]
+    for kind, key in BY_EPOCH.items():
+        if any(isinstance(callback, kind) for callback in callbacks):
+            raise FusionError(f"{kind.__name__} counts epochs, and a run has only one. Use {key}.")
+    return callbacks
 
 
 def named_loggers(specs: Sequence[Spec], folder: Path) -> list[Logger]:
@@ -81,7 +95,8 @@ def build_trainer(
         num_sanity_val_steps=0,
         log_every_n_steps=module.log_every,
         callbacks=callbacks,
-        logger=[*loggers] or False,
+        # Many callbacks take it for granted that there is a logger.
+        logger=[*loggers] or (DummyLogger() if config.callbacks else False),
         default_root_dir=folder,
         enable_progress_bar=any(isinstance(callback, ProgressBar) for callback in callbacks),
         enable_model_summary=False,

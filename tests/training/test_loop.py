@@ -217,6 +217,11 @@ def test_curves_are_means_over_full_windows(train):
     assert "val_iou/ic" in last
 
 
+def test_a_callback_that_wants_a_logger_gets_its_column_without_one(train):
+    last = train("train.callbacks=LearningRateMonitor", "train.validate_every=2").history()[-1]
+    assert last["lr-AdamW/pg1"] == pytest.approx(last["rate"])
+
+
 def test_a_callback_can_end_the_run(train):
     def stop(trainer, *_):
         trainer.should_stop = trainer.global_step == 2
@@ -228,7 +233,7 @@ def test_a_callback_can_end_the_run(train):
 def test_the_libraries_own_classes_go_by_name(train):
     run = train(
         "train.optimiser={name: rmsprop, alpha: 0.5}",
-        "train.schedule={name: StepLR, step_size: 3, gamma: 0.5}",
+        "train.schedule={name: MultiStepLR, milestones: [3], gamma: 0.5}",
         "train.callbacks=[LearningRateMonitor]",
         "train.loggers=[CSVLogger]",
         "train.validate_every=2",
@@ -247,6 +252,7 @@ def test_the_libraries_own_classes_go_by_name(train):
         ("optimiser=SparseAdam", "sparse gradients"),
         ("optimiser=LBFGS", "could not be built"),
         ("schedule={name: cosine, warm_up: 100}", "share of the run"),
+        ("callbacks={name: StochasticWeightAveraging, swa_lrs: 0.1}", "Use train.ema"),
         ("loggers=[CSV]", "No logger named 'CSV'"),
     ],
 )

@@ -183,7 +183,7 @@ def _pictures(run: Run, selection: Selection, validation: Evaluation | None) -> 
         pictures.samples[sample] = panels
     pictures.spectra = list(spectra.plots(task.classes))
 
-    if not run.recipe.model.classical:
+    if run.recipe.model.family == "network":
         network = restore_network(run)
         pictures.batch = list(batch_panels(run, selection, network.cell))
         if task.is_tiled and scores:

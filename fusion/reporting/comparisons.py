@@ -65,7 +65,7 @@ def compare_scores(
         baseline: The name of what it is compared with.
         theirs: That one's scores on the same samples, by seed.
     """
-    samples, task = list(variant.board_scores), results.task
+    samples, task = list(variant.sample_scores), results.task
 
     def differences(counts: np.ndarray) -> np.ndarray:
         return np.array(

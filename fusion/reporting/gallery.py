@@ -134,7 +134,7 @@ class _Maker:
         given.append(_panel("truth", self._file(tested[0][1], sample, "truth")))
         predictions, errors = [], []
         for variant, run in tested:
-            score = variant.board_scores.get(sample)
+            score = variant.sample_scores.get(sample)
             predictions.append(_panel(variant.name, self._file(run, sample, "found"), score))
             errors.append(_panel(f"{variant.name}: errors", self._file(run, sample, "errors")))
         helped = [_panel(sample, self._helped_file("helped.jpg", sample))] if self.rivals else []
@@ -208,7 +208,7 @@ def _chosen(studio: Studio, variants: Sequence[VariantResult]) -> dict[str, str]
     """The best and worst by the mean over variants, so that the choice favours none of them."""
     if studio.results.manifest.is_scene:
         return dict.fromkeys(variants[0].runs[0].samples[:SAMPLES_AT_EACH_END], "")
-    scores = [variant.board_scores for variant in variants]
+    scores = [variant.sample_scores for variant in variants]
     order = sorted(
         scores[0],
         key=lambda sample: np.mean([own[sample] for own in scores if sample in own]),

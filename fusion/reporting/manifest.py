@@ -39,6 +39,8 @@ class Published(Section):
 
 
 class Entry(BaseModel, frozen=True):
+    """One run of a study."""
+
     variant: str
     seed: int
     fold: int | None
@@ -52,6 +54,8 @@ class Entry(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel):
+    """The content of study.json."""
+
     format_version: int = FORMAT_VERSION
     name: str
     task: str
@@ -79,6 +83,11 @@ class Manifest(BaseModel):
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """Read a study's study.json.
+
+    Args:
+        folder: The study's folder.
+    """
     path = folder / MANIFEST
     if not path.is_file():
         raise FusionError(
@@ -89,7 +98,13 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def earlier_manifest(folder: Path, new: Manifest, overwrite: bool) -> Manifest | None:
-    """An earlier form of this study, if the folder has one. Refuses to replace anything else."""
+    """An earlier form of this study, if the folder has one. Refuses to replace anything else.
+
+    Args:
+        folder: The study's folder.
+        new: The study that is about to be run there.
+        overwrite: Allow it to replace another study's report.
+    """
     require_folder(folder)
     if not (folder / MANIFEST).exists():
         for name in (RUNS, LOGS, CACHE, REPORT, RESULTS, SUMMARY, TABLES, FIGURES):
@@ -114,7 +129,12 @@ def earlier_manifest(folder: Path, new: Manifest, overwrite: bool) -> Manifest |
 
 
 def finished_run(folder: Path, entry: Entry) -> Run | None:
-    """The entry's run, if it is trained and scored."""
+    """The entry's run, if it is trained and scored.
+
+    Args:
+        folder: The study's folder.
+        entry: One of its runs.
+    """
     try:
         run = open_run(folder / RUNS / entry.run)
     except FusionError:
@@ -124,10 +144,21 @@ def finished_run(folder: Path, entry: Entry) -> Run | None:
 
 
 def failure_file(folder: Path, entry: Entry) -> Path:
+    """Where a run's failure is written down.
+
+    Args:
+        folder: The study's folder.
+        entry: One of its runs.
+    """
     return folder / LOGS / f"{entry.run}.failed"
 
 
 def failure_of(folder: Path, entry: Entry) -> str | None:
-    """Why the run failed. The file has the traceback too."""
+    """Why the run failed. The file has the traceback too.
+
+    Args:
+        folder: The study's folder.
+        entry: One of its runs.
+    """
     path = failure_file(folder, entry)
     return path.read_text("utf-8").partition("\n\n")[0].strip() if path.exists() else None

@@ -34,6 +34,8 @@ PROBE_PANELS = {
 
 @dataclass(frozen=True)
 class Page:
+    """A study's page, and the tables and plots that are also saved as files."""
+
     html: str
     tables: list[Table]
     plots: list[Plot]

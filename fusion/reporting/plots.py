@@ -44,6 +44,8 @@ STYLE: Any = {
 
 @dataclass(frozen=True)
 class Plot:
+    """An SVG drawing, with the name of its file and its caption."""
+
     name: str
     title: str
     svg: str
@@ -57,10 +59,21 @@ def styled() -> Iterator[None]:
 
 
 def colours_for(names: Sequence[str]) -> dict[str, str]:
+    """A colour for each name, which repeat after eight.
+
+    Args:
+        names: The things to tell apart.
+    """
     return {name: COLOURS[index % len(COLOURS)] for index, name in enumerate(names)}
 
 
 def intervals(comparisons: Sequence[Comparison], metric: str) -> Plot:
+    """Each comparison's difference, seeds and interval.
+
+    Args:
+        comparisons: Those that have a difference.
+        metric: The score's name.
+    """
     axes = new_axes(0.65 + 0.55 * len(comparisons))
     for row, own in enumerate(comparisons):
         colour = VERDICT_COLOURS.get(own.verdict, FAINT)
@@ -86,6 +99,15 @@ def against_cost(
     metric: str,
     colours: Mapping[str, str],
 ) -> Plot:
+    """Each variant's score against what it costs.
+
+    Args:
+        variants: The variants, which are numbered in this order.
+        cost: The attribute of a variant that is its cost.
+        label: That cost's name.
+        metric: The score's name.
+        colours: Each one's `#rrggbb`.
+    """
     axes = new_axes(3)
     for number, variant in enumerate(variants, 1):
         score, *_ = variant.test.values()
@@ -110,7 +132,14 @@ def against_cost(
 def curves(
     histories: Mapping[str, Sequence[np.ndarray]], name: str, label: str, colours: Mapping[str, str]
 ) -> Plot:
-    """Each history is a run's (step, value) rows. Runs are faint, and their mean is bold."""
+    """Each run faintly, and each variant's mean in bold.
+
+    Args:
+        histories: By variant, each run's (step, value) rows.
+        name: The plot's file name.
+        label: The name of the axis of values.
+        colours: Each one's `#rrggbb`.
+    """
     axes = new_axes(3)
     for variant, runs in histories.items():
         for rows in runs:
@@ -123,52 +152,6 @@ def curves(
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.grid()
     return as_plot(axes, name, label[0].upper() + label[1:])
-
-
-def history(series: Mapping[str, np.ndarray], title: str, kept_step: int) -> Plot:
-    """Curves of one run.
-
-    Args:
-        series: (step, value) rows by name.
-        title: What they show.
-        kept_step: The step whose weights the run kept.
-    """
-    axes = new_axes(2.6 + 0.2 * (len(series) // 3))
-    for index, rows in enumerate(series.values()):
-        dashes = ("-", "--", ":")[index // len(COLOURS) % 3]
-        axes.plot(*rows.T, f".{dashes}", color=COLOURS[index % len(COLOURS)])
-    axes.axvline(kept_step, color=FAINT, linewidth=0.9, linestyle="--")
-    axes.set(xlabel="step")
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.grid()
-    if len(series) > 1:
-        _legend(axes, list(series))
-    return as_plot(axes, title, title)
-
-
-def spectra(
-    groups: Mapping[str, np.ndarray], wavelengths: Sequence[float] | None, name: str, title: str
-) -> Plot:
-    """The median of each group of spectra, in the band between its quartiles.
-
-    Args:
-        groups: (pixels, bands) values by name. Empty ones are left out.
-        wavelengths: Each band's, in nm. Without them bands go by number.
-        name: The plot's file name.
-        title: Its caption.
-    """
-    axes, labels = new_axes(3), []
-    for (label, values), colour in zip(groups.items(), (*COLOURS[:2], INK), strict=False):
-        if len(values):
-            places = wavelengths or range(values.shape[1])
-            low, middle, high = np.percentile(values, [25, 50, 75], axis=0)
-            axes.fill_between(places, low, high, color=colour, alpha=0.15, linewidth=0)
-            axes.plot(places, middle, color=colour, linewidth=1.3)
-            labels.append(label)
-    axes.set(xlabel="wavelength, nm" if wavelengths else "band")
-    axes.grid()
-    _legend(axes, labels)
-    return as_plot(axes, name, title)
 
 
 def against_share(series: Mapping[str, np.ndarray], label: str) -> Plot:
@@ -188,12 +171,19 @@ def against_share(series: Mapping[str, np.ndarray], label: str) -> Plot:
     axes.minorticks_off()
     axes.grid()
     if len(series) > 1:
-        _legend(axes, list(series))
+        add_legend(axes, list(series))
     return as_plot(axes, "labels", "The score against the share of labels")
 
 
 def probe_bars(probes: Probes, chosen: Sequence[Probe], name: str, title: str) -> Plot:
-    """All of a run's panels share one scale, so that a small change looks small."""
+    """All of a run's panels share one scale, so that a small change looks small.
+
+    Args:
+        probes: All of a run's probes.
+        chosen: Those of this panel.
+        name: The plot's file name.
+        title: Its caption.
+    """
     axes = new_axes(0.7 + 0.27 * len(chosen))
     changes = [probe.score - probes.undisturbed for probe in chosen]
     bars = axes.barh(range(len(chosen)), changes, 0.65, color=ACCENT)
@@ -213,7 +203,14 @@ def probe_bars(probes: Probes, chosen: Sequence[Probe], name: str, title: str) -
 
 
 def boxes(groups: Mapping[str, np.ndarray], colours: Sequence[str], title: str, label: str) -> Plot:
-    """A box for each group, from the top down, with whiskers to the 5th and 95th percentile."""
+    """A box for each group, from the top down, with whiskers to the 5th and 95th percentile.
+
+    Args:
+        groups: The values of each box, by name.
+        colours: Each one's `#rrggbb`.
+        title: Its caption.
+        label: The name of the axis of values.
+    """
     axes = new_axes(0.8 + 0.22 * len(groups))
     drawn = axes.boxplot(
         list(groups.values()),
@@ -235,12 +232,21 @@ def boxes(groups: Mapping[str, np.ndarray], colours: Sequence[str], title: str, 
 
 
 def new_axes(height: float) -> Axes:
-    """Empty axes of the usual width, this many inches high."""
+    """Empty axes of the usual width, this many inches high.
+
+    Args:
+        height: In inches.
+    """
     return Figure((WIDTH, height), layout="constrained").subplots()
 
 
-def _legend(axes: Axes, labels: Sequence[str]) -> None:
-    """For the first lines of the plot, above it."""
+def add_legend(axes: Axes, labels: Sequence[str]) -> None:
+    """Name the first lines of a plot, above it.
+
+    Args:
+        axes: The plot.
+        labels: A name for each line.
+    """
     names = [_short(label, 20) for label in labels]
     columns = 3 if max(map(len, names)) < 13 else 2
     lines = axes.lines[: len(names)]
@@ -248,7 +254,13 @@ def _legend(axes: Axes, labels: Sequence[str]) -> None:
 
 
 def as_plot(axes: Axes, name: str, title: str) -> Plot:
-    """What was drawn on the axes, under a file name and a caption."""
+    """What was drawn on the axes, under a file name and a caption.
+
+    Args:
+        axes: What was drawn.
+        name: The plot's file name.
+        title: Its caption.
+    """
     text = io.StringIO()
     assert isinstance(axes.figure, Figure)
     axes.figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})

@@ -10,6 +10,8 @@ PROBES = "probes.json"
 
 
 class Trial(BaseModel):
+    """One way to spoil one modality."""
+
     kind: Literal["removed", "shuffled", "shifted", "noise", "masked", "rebuilt"]
     modality: str
     amount: float = 0
@@ -22,10 +24,14 @@ class Trial(BaseModel):
 
 
 class Probe(Trial):
+    """A trial and the score that it leaves."""
+
     score: float
 
 
 class Probes(BaseModel):
+    """A run's untouched score and its probes, as probes.json holds them."""
+
     format_version: int = 1
     run: str
     store_fingerprint: str
@@ -38,7 +44,11 @@ class Probes(BaseModel):
 
 
 def read_probes(run: Run) -> Probes | None:
-    """The probes of this very run on its own store, if it has been probed."""
+    """The probes of this very run on its own store, if it has been probed.
+
+    Args:
+        run: A finished run.
+    """
     try:
         probes = Probes.model_validate_json((run.folder / PROBES).read_bytes())
     except (FileNotFoundError, ValueError):

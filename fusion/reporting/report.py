@@ -52,7 +52,12 @@ def report(
 
 
 def start_report(folder: Path, manifest: Manifest) -> None:
-    """The old report goes before the study changes, so that its scores are never taken for new."""
+    """The old report goes before the study changes, so that its scores are never taken for new.
+
+    Args:
+        folder: The study's folder.
+        manifest: The study as it is about to be run.
+    """
     _outputs(folder).remove(*_MAIN_FILES, *_EXPORTS)
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
 

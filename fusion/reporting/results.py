@@ -20,6 +20,8 @@ from fusion.tasks.task import Task
 
 @dataclass(frozen=True)
 class RunResult:
+    """One finished run of a study, with its scores."""
+
     entry: Entry
     run: Run
     test: Evaluation
@@ -85,15 +87,15 @@ class VariantResult:
         return self.against_labels(None)
 
     @cached_property
-    def boards(self) -> list[str]:
+    def scored(self) -> list[str]:
         return list(next(iter(self.by_seed.values())).per_board)
 
     @cached_property
-    def board_scores(self) -> dict[str, float]:
+    def sample_scores(self) -> dict[str, float]:
         """With the first seed. A sample without labels has none, and is no evidence either."""
         scores, once = next(iter(self.by_seed.values())), np.ones((1, 1))
-        found = {b: float(self.resampled(scores, [b], once)[0]) for b in self.boards}
-        return {board: score for board, score in found.items() if np.isfinite(score)}
+        found = {b: float(self.resampled(scores, [b], once)[0]) for b in self.scored}
+        return {sample: score for sample, score in found.items() if np.isfinite(score)}
 
     @cached_property
     def metrics(self) -> SampleMetrics:
@@ -116,7 +118,7 @@ class VariantResult:
 
     def unlike(self, other: "VariantResult", grid: str | None = None) -> str:
         """Why the two cannot be compared, against the labels drawn on `grid`. Empty if they can."""
-        if set(self.boards) != set(other.boards):
+        if set(self.scored) != set(other.scored):
             return "They were tested on different samples."
         scored = grid is None or (grid in self.other_grids and grid in other.other_grids)
         if self.labels != other.labels or not scored:
@@ -126,6 +128,8 @@ class VariantResult:
 
 @dataclass(frozen=True)
 class Results:
+    """A study's finished runs, alone and by variant."""
+
     folder: Path
     manifest: Manifest
     task: Task
@@ -141,7 +145,7 @@ class Results:
     @property
     def is_comparable(self) -> bool:
         """Whether all variants were scored on the same samples and labels."""
-        return len({(frozenset(v.boards), v.labels) for v in self.variants.values()}) < 2
+        return len({(frozenset(v.scored), v.labels) for v in self.variants.values()}) < 2
 
     @cached_property
     def higher_is_better(self) -> bool:

@@ -11,7 +11,7 @@ from fusion.data.selection import Selection
 from fusion.inference.restoring import restore
 from fusion.io.console import note
 from fusion.io.outputs import OutputFolder, claimed, write_text
-from fusion.reporting import plots
+from fusion.reporting import plots, run_plots
 from fusion.reporting.formats import FORMATS, Cell, Table
 from fusion.reporting.insides import batch_panels, gate_panels
 from fusion.reporting.manifest import REPORT
@@ -155,7 +155,7 @@ def _curves(run: Run) -> Iterator[Plot]:
         }
         series = {label: rows for label, rows in series.items() if np.isfinite(rows[:, 1]).any()}
         if series:
-            yield plots.history(series, title, run.outcome.best_step)
+            yield run_plots.history(series, title, run.outcome.best_step)
 
 
 def _pictures(run: Run, selection: Selection, validation: Evaluation | None) -> _Pictures:

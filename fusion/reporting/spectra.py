@@ -7,7 +7,7 @@ import numpy as np
 
 from fusion.data.selection import Selection
 from fusion.data.view import nearest
-from fusion.reporting import plots
+from fusion.reporting import run_plots
 from fusion.reporting.plots import Plot
 
 PAIRS = 4
@@ -95,4 +95,4 @@ class ConfusedSpectra:
                 if len(groups.get(labels[true, taken], ())):
                     title = f"{classes[true]} taken for {classes[taken]}, in {name}"
                     wavelengths = self.selection.modalities[name].wavelengths
-                    yield plots.spectra(groups, wavelengths, f"spectra-{number}", title)
+                    yield run_plots.spectra(groups, wavelengths, f"spectra-{number}", title)

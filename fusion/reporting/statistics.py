@@ -21,6 +21,8 @@ Differences = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Estimate:
+    """A difference with its interval and verdict, or the reason why there is none."""
+
     difference: float
     by_seed: list[float]
     interval: tuple[float, float] | None

@@ -176,7 +176,7 @@ def _variant(variant: VariantResult, speed: float | None) -> VariantSummary:
     return VariantSummary(
         name=variant.name,
         seeds=list(variant.by_seed),
-        boards=len(variant.boards),
+        boards=len(variant.scored),
         val=_validation(variant),
         test={key: _spread(own[key] for own in overall) for key in (task.headline, *overall[0])},
         per_class={

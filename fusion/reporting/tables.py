@@ -11,7 +11,11 @@ from fusion.reporting.summary import Summary
 
 
 def run_table(results: Results) -> Table:
-    """results.csv: a row for each finished run."""
+    """results.csv: a row for each finished run.
+
+    Args:
+        results: The study.
+    """
     task, records = results.task, list[dict[str, Cell]]()
     for result in results.runs:
         entry, outcome = result.entry, result.run.outcome
@@ -30,7 +34,12 @@ def run_table(results: Results) -> Table:
 
 
 def comparison_tables(results: Results, summary: Summary) -> list[Table]:
-    """The differences and their intervals, against each set of labels."""
+    """The differences and their intervals, against each set of labels.
+
+    Args:
+        results: The study.
+        summary: Its summary.
+    """
     if not summary.comparisons:
         return []
     title = f"Differences in {summary.split} {results.task.headline_name}"
@@ -57,7 +66,12 @@ def _comparison_table(
 
 
 def variant_table(results: Results, summary: Summary) -> Table:
-    """Every overall score of every variant, the best on validation first."""
+    """Every overall score of every variant, the best on validation first.
+
+    Args:
+        results: The study.
+        summary: Its summary.
+    """
     metric = results.task.headline_name
     _, *others = dict.fromkeys(key for variant in summary.variants for key in variant.test)
     header = ["variant", "rank", f"validation {metric}", f"{summary.split} {metric}"]
@@ -75,7 +89,11 @@ def variant_table(results: Results, summary: Summary) -> Table:
 
 
 def reference_table(summary: Summary) -> Table:
-    """Each single-modality baseline beside its per-pixel reference."""
+    """Each single-modality baseline beside its per-pixel reference.
+
+    Args:
+        summary: A study's summary.
+    """
     rows: list[list[Cell]] = []
     for own in summary.references:
         finding = "unknown" if own.score is None else "weak" if own.is_better else "fair"
@@ -85,7 +103,11 @@ def reference_table(summary: Summary) -> Table:
 
 
 def class_tables(summary: Summary) -> Iterator[Table]:
-    """A table for each score that the classes have."""
+    """A table for each score that the classes have.
+
+    Args:
+        summary: A study's summary.
+    """
     for metric, classes in summary.variants[0].per_class.items():
         rows: list[list[Cell]] = [[v.name, *v.per_class[metric].values()] for v in summary.variants]
         title = f"{summary.split.capitalize()} {class_score_name(metric)} by class"
@@ -93,7 +115,11 @@ def class_tables(summary: Summary) -> Iterator[Table]:
 
 
 def cost_table(summary: Summary) -> Table:
-    """Each variant's size, speed and training time."""
+    """Each variant's size, speed and training time.
+
+    Args:
+        summary: A study's summary.
+    """
     rows: list[list[Cell]] = []
     for v in summary.variants:
         speed = v.pixels_per_second and int(float(f"{v.pixels_per_second:.3g}"))
@@ -103,7 +129,11 @@ def cost_table(summary: Summary) -> Table:
 
 
 def probe_table(summary: Summary) -> Table:
-    """Every probe of every probed variant."""
+    """Every probe of every probed variant.
+
+    Args:
+        summary: A study's summary.
+    """
     rows: list[list[Cell]] = [
         [variant.name, probe.title, probe.score, probe.score - variant.probes.undisturbed]
         for variant in summary.variants
@@ -114,7 +144,12 @@ def probe_table(summary: Summary) -> Table:
 
 
 def published_tables(results: Results, summary: Summary) -> Iterator[Table]:
-    """The paper's tables for the label set in use, or else for its first."""
+    """The paper's tables for the label set in use, or else for its first.
+
+    Args:
+        results: The study.
+        summary: Its summary.
+    """
     published, label_set = results.manifest.published, results.runs[0].test.label_set
     wanted = [table for table in published if table.labels == label_set]
     wanted = wanted or [table for table in published if table.labels == published[0].labels]

@@ -34,6 +34,8 @@ from registry.errors import blame
 
 @dataclass(frozen=True)
 class PlannedRun:
+    """One run of a study, as `--dry-run` lists it."""
+
     entry: Entry
     steps: int
     """Those of a warm start included."""
@@ -42,6 +44,8 @@ class PlannedRun:
 
 @dataclass(frozen=True)
 class Ablation:
+    """What `fusion.ablate` returns. A notebook shows its report."""
+
     folder: Path
     runs: list[PlannedRun]
     summary: Summary | None
@@ -69,6 +73,19 @@ def ablate(
     """Train what is missing of a study, and write its report. No finished run is ever removed.
 
     A run that fails is listed in `summary.failures`, and is tried again by the next call.
+
+    Args:
+        study: A built-in name such as "modalities", or a YAML file.
+        data: The store that `fusion.prepare` wrote.
+        out: The study's folder. Finished runs in it are reused.
+        overrides: Keys of the study or of its recipes, as in `["seeds=[0,1]", "train.steps=500"]`.
+        plugins: Python files that register plug-ins.
+        jobs: How many runs to train at once.
+        slurm: Submit the runs as Slurm jobs, and wait for them.
+        wandb: A Weights & Biases project to log to.
+        wandb_checkpoints: Upload each run's weights too.
+        dry_run: Build every variant and list the runs, but train nothing.
+        overwrite: Replace the report of another study in `out`. Its runs stay.
     """
     if jobs is not None and jobs < 1:
         raise FusionError(f"--jobs is {jobs}. It must be 1 or more.")

@@ -19,7 +19,12 @@ TRIAL_FACTORS = (1, 2, 4)
 
 
 def with_controls(variants: list[Variant], store: Store) -> list[Variant]:
-    """Add controls for the first variant with the most inputs, which is then compared with them."""
+    """Add controls for the first variant with the most inputs, which is then compared with them.
+
+    Args:
+        variants: The study's own variants.
+        store: The store that the study runs on.
+    """
     fused = max(variants, key=lambda variant: len(variant.recipe.model.encoders))
     if len(fused.recipe.model.encoders) < 2:
         raise FusionError("The controls are for a fused variant, and this study has none.")
@@ -40,6 +45,12 @@ def with_controls(variants: list[Variant], store: Store) -> list[Variant]:
 
 
 def parameters_of(recipe: Recipe, store: Store) -> int:
+    """How many parameters a recipe's network has.
+
+    Args:
+        recipe: The recipe.
+        store: The store that the study runs on.
+    """
     recipe, _ = fit_to_store(changed(recipe, {"model.pretrained": False}, "The control"), store)
     network = task_for(recipe, store).network(Selection(store, recipe.data).modalities)
     return sum(parameter.numel() for parameter in network.parameters())

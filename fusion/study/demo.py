@@ -39,7 +39,11 @@ SMALL_MODEL = {
 
 
 def demo(out: str | Path = "fusion-demo") -> Summary:
-    """Write `out`/report.html. Called again on the same folder, it resumes."""
+    """Write `out`/report.html. Called again on the same folder, it resumes.
+
+    Args:
+        out: A new folder, or one that the demo wrote.
+    """
     out = Path(out)
     if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / FILES).is_dir()):
         raise FusionError(f"{out} already holds something else. Choose another --out.")

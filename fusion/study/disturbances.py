@@ -50,6 +50,8 @@ Disturbance = Callable[[Place, np.ndarray], np.ndarray | None]
 
 
 class Disturbed(View):
+    """A view in which one modality passes through a disturbance."""
+
     def __init__(self, view: View, sample: str, modality: str, disturb: Disturbance) -> None:
         super().__init__(view.scene, view.data, view.board)
         self.plain, self.name, self.modality, self.disturb = view, sample, modality, disturb
@@ -68,15 +70,30 @@ def _random_for(sample: str) -> np.random.Generator:
 
 
 def removed(place: Place, values: np.ndarray) -> None:
-    """The network takes a missing modality to be its training mean."""
+    """The network takes a missing modality to be its training mean.
+
+    Args:
+        place: The window that is being read.
+        values: Its values.
+    """
 
 
 def shuffled(other_view: Callable[[str], View]) -> Disturbance:
+    """Show the modality of another sample.
+
+    Args:
+        other_view: From a sample's name to the view that stands in for it.
+    """
     return lambda place, _: place.taken_from(other_view(place.sample))
 
 
 def displaced(place: Place, values: np.ndarray) -> np.ndarray:
-    """For a lone sample: each valid pixel takes the values of one half the window away."""
+    """For a lone sample: each valid pixel takes the values of one half the window away.
+
+    Args:
+        place: The window that is being read.
+        values: Its values.
+    """
     valid, moved = place.view.read(place.rows, place.columns).valid, values.copy()
     pixels = pixel_windows(moved, len(moved) // len(valid))
     pixels[valid] = np.roll(pixels[valid], np.count_nonzero(valid) // 2, axis=0)
@@ -84,7 +101,11 @@ def displaced(place: Place, values: np.ndarray) -> np.ndarray:
 
 
 def shifted(pixels: int) -> Disturbance:
-    """By frame pixels, along one of the four directions, which differs between samples."""
+    """By frame pixels, along one of the four directions, which differs between samples.
+
+    Args:
+        pixels: How far.
+    """
 
     def disturb(place: Place, _: np.ndarray) -> np.ndarray:
         down, right = ((0, 1), (1, 0), (0, -1), (-1, 0))[_random_for(place.sample).integers(4)]
@@ -94,7 +115,11 @@ def shifted(pixels: int) -> Disturbance:
 
 
 def noisy(deviation: np.ndarray) -> Disturbance:
-    """Gaussian noise with each channel's `deviation`, in real values."""
+    """Gaussian noise with each channel's `deviation`, in real values.
+
+    Args:
+        deviation: One for each channel.
+    """
 
     @lru_cache(maxsize=2)
     def tile_of(sample: str) -> np.ndarray:
@@ -112,7 +137,12 @@ def noisy(deviation: np.ndarray) -> Disturbance:
 
 
 def masked(bands: slice, mean: np.ndarray) -> Disturbance:
-    """These bands take their training `mean`, in real values."""
+    """These bands take their training `mean`, in real values.
+
+    Args:
+        bands: The bands.
+        mean: One for each channel.
+    """
 
     def disturb(place: Place, values: np.ndarray) -> np.ndarray:
         values = values.copy()
@@ -127,6 +157,10 @@ def rebuilt(bands: slice, spectra: np.ndarray) -> Disturbance:
     """These bands are estimated from the others, by regression on (n, bands) training `spectra`.
 
     A flat mask makes spectra that no material has, which alone can upset a network.
+
+    Args:
+        bands: The bands.
+        spectra: Real values of training pixels.
     """
     mean, covariance = spectra.mean(0), np.cov(spectra.T)
     others = np.delete(np.arange(len(mean)), bands)

@@ -51,6 +51,13 @@ class Cell:
 
 
 def cells_of(study: Study, base: Recipe, store: Store) -> list[Cell]:
+    """Every combination of the named variants and the grid's values.
+
+    Args:
+        study: The study's keys.
+        base: Its base recipe, under the store's names.
+        store: The store that the study runs on.
+    """
     named = [
         Cell(
             (name,), dotted(v.model_extra or {}), v.base, v.inputs, v.warm_start, v.against, v.needs

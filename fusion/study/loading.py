@@ -14,7 +14,12 @@ RECIPE_KEYS = Recipe.model_fields.keys() - {"seed"}
 
 
 def load_study(source: str | Path, overrides: Overrides = ()) -> tuple[Study, list[Settings]]:
-    """The study, and the settings for all its variants: first the file's, then the overrides."""
+    """The study, and the settings for all its variants: first the file's, then the overrides.
+
+    Args:
+        source: A built-in name, or a YAML file.
+        overrides: Keys of the study or of its recipes.
+    """
     path = locate(source, "studies")
     document: dict[str, Any] = {"name": path.stem}
     from_file = _sort_into(document, read_yaml(path), str(path))
@@ -27,6 +32,11 @@ def load_study(source: str | Path, overrides: Overrides = ()) -> tuple[Study, li
 
 
 def dotted(changes: Mapping[str, Any]) -> Settings:
+    """A variant's changes by dotted key.
+
+    Args:
+        changes: Nested or dotted keys of a recipe, other than its seed.
+    """
     settings = dict(leaves(changes))
     if "seed" in settings:
         raise FusionError("A variant cannot set its seed. List them for all, as seeds: [0, 1, 2].")

@@ -24,6 +24,8 @@ Word = Annotated[str, Field(pattern=r"^[\w.,:&|*=\[\]()+-]+$")]
 
 
 class SlurmConfig(Section):
+    """What each run asks Slurm for. docs/clusters.md explains the keys."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     minutes: PositiveInt = 240
@@ -56,6 +58,8 @@ def _named_by_text(variants: Any) -> Any:
 
 
 class Study(Section):
+    """A study's own keys."""
+
     name: str
     base: str = "fused"
     variants: Annotated[dict[str, VariantConfig], BeforeValidator(_named_by_text)] = Field({})

@@ -22,6 +22,8 @@ SHARED = "The study's settings"
 
 @dataclass(frozen=True)
 class Variant:
+    """One recipe of a study, and the variants that it is compared with."""
+
     name: str
     recipe: Recipe
     against: tuple[str, ...] = ()
@@ -32,7 +34,11 @@ class Variant:
 
 @contextmanager
 def about(variant: str) -> Iterator[None]:
-    """Name the variant in any complaint."""
+    """Name the variant in any complaint.
+
+    Args:
+        variant: Its name.
+    """
     try:
         yield
     except FusionError as error:
@@ -40,6 +46,13 @@ def about(variant: str) -> Iterator[None]:
 
 
 def variants_of(study: Study, layers: Sequence[Settings], store: Store) -> list[Variant]:
+    """The variants that the store can feed, each with its recipe and baselines.
+
+    Args:
+        study: The study's keys.
+        layers: The settings for all variants: first the file's, then the overrides.
+        store: The store that the study runs on.
+    """
     shared = [renamed(settings, store) for settings in layers]
     names = {config.base or study.base for config in study.variants.values()}
     if study.plugins or not names:

@@ -107,7 +107,7 @@ PEERS = {
     "SVM": per_pixel(lambda seed: SVC(C=100)),
     "SVM on local means": per_pixel(lambda seed: SVC(C=100), (5, 11)),
     "forest": per_pixel(lambda seed: RandomForestClassifier(random_state=seed, n_jobs=-1)),
-    "logistic regression": per_pixel(lambda seed: LogisticRegression(max_iter=500)),
+    "logistic regression": per_pixel(lambda seed: LogisticRegression(max_iter=2000)),
 }
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from fusion.io.console import note
 from fusion.io.outputs import claimed
+from fusion.recipe.fitting import report_choices
 from fusion.recipe.loading import Overrides, load_recipe
 from fusion.recipe.schema import Recipe
 from fusion.runs.folder import same_run_in, start_run
@@ -52,6 +53,7 @@ def train(
     folder = Path(out)
     tracking = tracking_for(wandb, folder, wandb_checkpoints)
     plan = plan_run(load_recipe(recipe, overrides), store)
+    report_choices(plan.choices)
     run = carry_out_tracked(plan, folder, overwrite, tracking and tracking.of(folder.name), loggers)
     if tracking and run.record.outcome:
         tracking.say_how_to_sync()

@@ -33,6 +33,10 @@ class CropDataset(Dataset[Sample]):
 
     One pass, unshuffled, is as long as the recipe's training. Augmentations of values work on
     whole batches, and are left to the loop.
+
+    Args:
+        recipe: A built-in name, a YAML file, or a loaded recipe, which segments.
+        data: The store.
     """
 
     def __init__(self, recipe: str | Path | Recipe, data: str | Path | Store) -> None:
@@ -58,7 +62,13 @@ class CropDataset(Dataset[Sample]):
 
 
 class BoardDataset(Dataset[Sample]):
-    """The whole boards of a split, as a recipe sees them. They may differ in size."""
+    """The whole samples of a split, as a recipe sees them. They may differ in size.
+
+    Args:
+        recipe: A built-in name, a YAML file, or a loaded recipe, which segments.
+        data: The store.
+        split: train, val or test.
+    """
 
     def __init__(self, recipe: str | Path | Recipe, data: str | Path | Store, split: str) -> None:
         self._selection = _planned(recipe, data).selection()
@@ -79,7 +89,11 @@ class BoardDataset(Dataset[Sample]):
 
 
 class Scorer(MulticlassConfusionMatrix):
-    """A torchmetrics metric of logits or labels, whose `scores` are those of `fusion evaluate`."""
+    """A torchmetrics metric of logits or labels, whose `scores` are those of `fusion evaluate`.
+
+    Args:
+        classes: The names of the classes, in order.
+    """
 
     def __init__(self, classes: Sequence[str]) -> None:
         super().__init__(len(classes), ignore_index=UNLABELLED, validate_args=False)
@@ -92,7 +106,12 @@ class Scorer(MulticlassConfusionMatrix):
 
 
 def build_model(recipe: str | Path | Recipe, data: str | Path | Store) -> Network:
-    """A recipe's untrained network, with its statistics and stems fitted to the training boards."""
+    """A recipe's untrained network, with statistics and stems fitted to the training samples.
+
+    Args:
+        recipe: A built-in name, a YAML file, or a loaded recipe, which segments.
+        data: The store.
+    """
     return fitted_parts(_planned(recipe, data)).network
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import torch
@@ -64,7 +65,7 @@ def _check_training(run: Run, store: Store) -> None:
         labels[..., 0, 0] = torch.nan
     outputs = network(batch.inputs)
     terms = task.loss(crops.class_counts)(outputs, labels)
-    loss = sum(terms.values()) if isinstance(terms, dict) else terms
+    loss: Any = sum(terms.values()) if isinstance(terms, dict) else terms
     assert loss.ndim == 0, f"The task's loss must be one number, not {tuple(loss.shape)}."
     (gradient,) = torch.autograd.grad(loss, outputs)
     assert loss.isfinite() and gradient.isfinite().all(), (

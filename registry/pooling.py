@@ -36,7 +36,8 @@ def pooled_value(metric: Metric, states: Sequence[State]) -> float:
             setattr(part, name, [item for items in values for item in items])
             continue
         # `merge_state` would be public, but refuses a metric that leaves `full_state_update` unset.
-        reduce, stacked = part._reductions[name], torch.stack(values)
+        reduce: Any = part._reductions[name]
+        stacked = torch.stack(values)
         setattr(part, name, reduce(stacked) if reduce else stacked)
     return value_of(metric)
 

@@ -1,1 +1,1 @@
-"""Open a run and label new boards with it."""
+"""Open a run and label new samples with it."""

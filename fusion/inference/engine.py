@@ -94,7 +94,7 @@ class Engine(ABC):
     def strips(self, view: View, config: PredictConfig, flip: bool = False) -> Iterator[Strip]:
         """Logits from top to bottom, on the scene's own grid even if the view resizes it.
 
-        Those of the board itself are followed by those of each further reduction.
+        Those of the sample itself are followed by those of each further reduction.
         """
         if view.shape != view.scene.shape:
             height, width = view.shape

@@ -171,12 +171,12 @@ def _check_streamable(engine: Engine, record: Record, block: int) -> None:
     if not 1 <= block <= MAX_BLOCK:
         raise FusionError(f"A block has 1 to {MAX_BLOCK} lines, not {block}.")
     if data.resize or data.grid or data.belt == "masked":
-        causes.append("data.resize, data.grid and data.belt=masked need a whole board")
+        causes.append("data.resize, data.grid and data.belt=masked need a whole sample")
     elif record.recipe.predict.overlap is not None:
         causes.append("it was scored in blended tiles, as predict.overlap asks")
     elif engine.reach.pixels is None:
         causes.append("its network looks at the whole tile, or too far around each pixel")
     if causes:
         raise FusionError(
-            f"This run cannot stream: {causes[0]}. Predict whole boards, or train the recipe hsi."
+            f"This run cannot stream: {causes[0]}. Predict whole samples, or train the recipe hsi."
         )

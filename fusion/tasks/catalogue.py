@@ -1,6 +1,6 @@
 """The built-in tasks, and how any registered task is made from a recipe."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -37,7 +37,7 @@ def task_type(name: str) -> type[Task]:
     return kind
 
 
-def make_task(recipe: Recipe, classes: Sequence[str], chosen: Mapping[str, float] = {}) -> Task:
+def make_task(recipe: Recipe, classes: tuple[str, ...], chosen: Mapping[str, float] = {}) -> Task:
     """The recipe's task, with its `task_options`."""
     plugin = Plugin("task", recipe.task, task_type(recipe.task))
     return plugin.build(classes, recipe.task_options, recipe=recipe, chosen=chosen)

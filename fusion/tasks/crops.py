@@ -41,8 +41,8 @@ class MapCrops(Crops):
         self.maps[name] = truth.astype(np.float32, copy=False)
         return [anywhere_in(self.selection, name, np.isfinite(truth).any(0))]
 
-    def labels(self, board: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
-        return self.maps[board.name][:, *sources]
+    def labels(self, sample: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+        return self.maps[sample.name][:, *sources]
 
 
 def anywhere_in(selection: Selection, sample: str, usable: np.ndarray) -> Board:

@@ -1,7 +1,6 @@
 """How a task's answers are shown: in reports, in W&B and as a prediction's overlay."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,7 +52,7 @@ class MaskDrawing(Drawing):
         classes: The names of the classes.
     """
 
-    classes: Sequence[str]
+    classes: tuple[str, ...]
 
     def legend(self) -> dict[str, str]:
         shades = zip(self.classes, self._shades(), strict=False)
@@ -81,7 +80,7 @@ class BoxDrawing(Drawing):
         threshold: Boxes with a lower score are left out.
     """
 
-    classes: Sequence[str]
+    classes: tuple[str, ...]
     threshold: float = 0
 
     def legend(self) -> dict[str, str]:

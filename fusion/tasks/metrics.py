@@ -120,10 +120,12 @@ class StateMetric(SampleMetric):
         metric = self.fresh().clone()
         with self._blamed():
             value = pooled_value(metric, [*filter(None, summaries.values())])
-        return Scores(
-            per_board={sample: {} for sample in summaries},
-            metric_states={self.name: _encoded(summaries)},
-            **{self.name: value if math.isfinite(value) else None},
+        return Scores.model_validate(
+            {
+                self.name: value if math.isfinite(value) else None,
+                "per_board": {sample: {} for sample in summaries},
+                "metric_states": {self.name: _encoded(summaries)},
+            }
         )
 
     def stored(self, scores: Scores) -> Mapping[str, Any]:
@@ -178,13 +180,15 @@ class SampleMetrics(MetricCollection):
         self._members: dict[str, SampleMetric] = members
         self._scores_type = task.scores_type
 
-    def update(self, sample: str, predicted: Any, truth: Any) -> None:
+    def update(self, sample: str, predicted: Any, truth: Any) -> None:  # type: ignore[override]
         """Count one sample, given by its name and the task's answers."""
-        further = [own for own in self._members.values() if isinstance(own, StateMetric)]
-        tensors = further and self._main().tensors(predicted, truth)
+        tensors = None
         for metric in self._members.values():
-            is_further = isinstance(metric, StateMetric)
-            metric.update(sample, *(tensors or (None, None)) if is_further else (predicted, truth))
+            if isinstance(metric, StateMetric):
+                tensors = tensors or self._main().tensors(predicted, truth) or (None, None)
+                metric.update(sample, *tensors)
+            else:
+                metric.update(sample, predicted, truth)
 
     def compute(self) -> Any:
         """The `Scores` of all samples. In a distributed run, every process must call it."""
@@ -277,7 +281,7 @@ def _joined(parts: Sequence[Scores]) -> Scores:
 
 
 def _taken(summaries: Sequence[Any], counts: np.ndarray) -> list[Any]:
-    return [summaries[place] for place in np.repeat(np.arange(len(counts)), counts.astype(int))]
+    return [own for own, count in zip(summaries, counts, strict=True) for _ in range(int(count))]
 
 
 def _encoded(states: Mapping[str, State | None]) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Figures = dict[str, float | None]
 
@@ -17,7 +17,7 @@ class Scores(BaseModel):
     """
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: Figures
+    __pydantic_extra__: Figures = Field(init=False)
 
     overall: ClassVar[dict[str, str]] = {}
     """The fields that score a whole split, each with its name in a table. The first decides."""

@@ -55,7 +55,7 @@ class Task(ABC):
         chosen: What the validation scores decided, such as a threshold.
     """
 
-    classes: Sequence[str]
+    classes: tuple[str, ...]
     recipe: Recipe = field(default_factory=Recipe)
     chosen: Mapping[str, float] = field(default_factory=dict)
 

@@ -60,7 +60,7 @@ def _gathered(
             }
         )
     if not tables:
-        raise FusionError("The training boards have nothing labelled that every camera saw.")
+        raise FusionError("The training samples have nothing labelled that every camera saw.")
     pixels = {n: torch.from_numpy(np.vstack([own[n] for own in middles])) for n in middles[0]}
     moments = {n: torch.stack([own.mean(0), own.var(0, correction=0)]) for n, own in pixels.items()}
     return np.vstack(tables), np.concatenate(labels), moments

@@ -1,4 +1,4 @@
-"""`fusion evaluate`: score a run on whole boards of a store."""
+"""`fusion evaluate`: score a run on whole samples of a store."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,15 +43,16 @@ def evaluate(
     model = restore(run)
     without = (without,) if isinstance(without, str) else tuple(without)
     selection = selection_for(run, data, split, without)
-    store, boards = selection.store, selection.boards(split)
+    store, samples = selection.store, selection.boards(split)
     own_store = store.fingerprint == run.record.source.fingerprint
 
     main = selection.labels_drawn_on
-    comparable = model.task.is_tiled and all(store.aligned(board) for board in boards)
+    has_labels = model.task.is_tiled and model.task.classes
+    comparable = has_labels and all(store.aligned(sample) for sample in samples)
     others = [
         grid for grid in store.label_grids(selection.data.labels) if grid != main and comparable
     ]
-    scores, *rest = model.score(selection, boards, [main, *others])
+    scores, *rest = model.score(selection, samples, [main, *others])
     evaluation = evaluation_of(run.recipe.task)(
         **dict(scores),
         run=run.record.identity,

@@ -60,7 +60,8 @@ def _warm_start(network: Network, parent: Run) -> None:
         # Layers after the encoder carry over where the pyramid has kept its shape.
         new, before = body.encoders.position[name], trained.encoders.position[name]
         pairs: list[tuple[nn.Module, nn.Module]] = [(body.necks[new], trained.necks[before])]
-        if isinstance(body, LogitFusion) and len(old.modalities) == 1 and parent.record.classes:
+        is_alone = len(old.modalities) == 1 and parent.record.classes
+        if isinstance(body, LogitFusion) and isinstance(trained, FeatureFusion) and is_alone:
             pairs.append((body.tops[new], trained.top))
         for fresh, learned in pairs:
             if _shapes(fresh) == _shapes(learned):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
@@ -48,13 +49,16 @@ def pretrain(
     recipe = load_recipe(recipe)
     if recipe.model.family != "network":
         raise FusionError("Only a network can be pretrained. Choose a recipe such as `fused`.")
-    settings = {"data.unlabelled": True, "data.with_test": with_test or recipe.data.with_test}
+    settings: dict[str, Any] = {
+        "data.unlabelled": True,
+        "data.with_test": with_test or recipe.data.with_test,
+    }
     if recipe.task != "pretrain":
         keys = ["task_options", *unused_keys(Pretrain), *(f"train.{key}" for key in ABOUT_LABELS)]
-        usual = {key: to_jsonable_python(attrgetter(key)(Recipe())) for key in keys}
-        differing = {
-            k: v for k, v in usual.items() if v != to_jsonable_python(attrgetter(k)(recipe))
-        }
-        settings |= differing | {"task": "pretrain"}
+        for key in keys:
+            usual = attrgetter(key)(Recipe())
+            if attrgetter(key)(recipe) != usual:
+                settings[key] = to_jsonable_python(usual)
+        settings["task"] = "pretrain"
     recipe = changed(recipe, settings, "Pretraining")
     return train(recipe, data, out, overrides, plugins=plugins, overwrite=overwrite, wandb=wandb)

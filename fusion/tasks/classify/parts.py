@@ -15,7 +15,7 @@ TRIES = 20
 
 
 def patch_matrix(corners: np.ndarray, parts: Parts, moves: np.ndarray | None = None) -> np.ndarray:
-    """From a patch's pixel centres to the board's. `moves` is an augmentation's 3×3 matrix."""
+    """From a patch's pixel centres to the sample's. `moves` is an augmentation's 3×3 matrix."""
     sides = corners[2:] - corners[:2]
     span = (np.full(2, sides.max()) if parts.square else sides) + 2 * parts.margin
     moves = np.eye(3) if moves is None else moves
@@ -25,13 +25,13 @@ def patch_matrix(corners: np.ndarray, parts: Parts, moves: np.ndarray | None = N
 
 
 def sampled_windows(
-    board: str, defects: Boxes, valid: np.ndarray, side: int, repeats: int = 1
+    sample: str, defects: Boxes, valid: np.ndarray, side: int, repeats: int = 1
 ) -> Boxes:
     """A window around each defect, anywhere that holds it whole, and as many that touch none.
 
-    They depend on the board's name and labels alone, so every model is scored on the same ones.
+    They depend on the sample's name and labels alone, so every model is scored on the same ones.
     """
-    random = np.random.default_rng(zlib.crc32(board.encode()))
+    random = np.random.default_rng(zlib.crc32(sample.encode()))
     last = np.maximum(np.subtract(valid.shape[::-1], side), 0)
     known = np.tile(defects.labelled().corners, (repeats, 1))
     lowest, highest = np.sort([known[:, :2], known[:, 2:] - side], axis=0)
@@ -45,7 +45,7 @@ def sampled_windows(
 
 
 def sliding_windows(shape: tuple[int, int], side: int) -> Boxes:
-    """Windows that cover a board and overlap by half."""
+    """Windows that cover a sample and overlap by half."""
     y, x = (np.unique([*range(0, n - side, -(-side // 2)), max(n - side, 0)]) for n in shape)
     return _windows(np.stack(np.meshgrid(x, y), 2).reshape(-1, 2), side, 0)
 

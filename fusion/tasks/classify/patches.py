@@ -1,4 +1,4 @@
-"""Patches around parts: in training batches, and all of a board's in turn."""
+"""Patches around parts: in training batches, and all of a sample's in turn."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
@@ -34,7 +34,7 @@ def patches_of(view: Scene, boxes: Boxes, parts: Parts) -> Iterator[dict[str, np
 
 
 class PartCrops(Crops):
-    """Each class of each board is a `Board` of its own, whose anchors are its boxes."""
+    """Each class of each sample is a `Board` of its own, whose anchors are its boxes."""
 
     can_be_resident = False
 
@@ -53,23 +53,23 @@ class PartCrops(Crops):
 
     def index(self, name: str) -> list[Board]:
         view, boxes = self.selection.view(name), self.boxes_of(name).labelled()
-        boards = []
+        samples = []
         for label in np.unique(boxes.labels):
             own = boxes[boxes.labels == label]
             labels = np.broadcast_to(np.uint8(label), view.shape)
             anchors = [own.corners] * self.classes
-            boards.append(Board(name, view, labels, own.counts(self.classes), anchors))
-        return boards
+            samples.append(Board(name, view, labels, own.counts(self.classes), anchors))
+        return samples
 
     def place(
         self, random: np.random.Generator, geometry: Sequence[Geometric] = ()
     ) -> tuple[Board, np.ndarray]:
-        board, corners = self.anchor(random)
+        sample, corners = self.anchor(random)
         moves = reduce(np.matmul, [move.matrix(random) for move in geometry], np.eye(3))
-        return board, patch_matrix(corners, self.parts, moves)
+        return sample, patch_matrix(corners, self.parts, moves)
 
-    def labels(self, board: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
-        return board.labels[:1, :1]
+    def labels(self, sample: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+        return sample.labels[:1, :1]
 
 
 class TurnedCrops(PartCrops):

@@ -34,7 +34,7 @@ class BoxCrops(Crops):
         train = recipe.train
         super().__init__(selection, train.crop, train.batch, train.focus, geometry, recipe.seed)
         if not self.counts[:, :-1].any():
-            raise FusionError("The training boards have no box that every camera saw.")
+            raise FusionError("The training samples have no box that every camera saw.")
 
     @property
     def class_counts(self) -> list[int]:
@@ -46,7 +46,7 @@ class BoxCrops(Crops):
         labels = None if valid.all() else ~valid * np.uint8(UNLABELLED)
         random = np.random.default_rng(0)
 
-        boards = []
+        samples = []
         for reduction, scene in reductions_of(view, self.recipe.data.reductions).items():
             boxes = Boxes(whole.corners / reduction, whole.labels)
             least, most = self._sides(reduction)
@@ -56,17 +56,17 @@ class BoxCrops(Crops):
             counts = [*own.counts(len(classes)), max(len(own), reduction == 1)]
             unseen = np.broadcast_to(np.uint8(0), scene.shape)
             unseen = unseen if labels is None else nearest(labels, scene.shape)
-            boards.append(Board(name, scene, unseen, np.array(counts), anchors))
-            self._drawn[id(boards[-1])] = boxes, reduction
-        return boards
+            samples.append(Board(name, scene, unseen, np.array(counts), anchors))
+            self._drawn[id(samples[-1])] = boxes, reduction
+        return samples
 
-    def boxes_in(self, board: Board, matrix: np.ndarray) -> tuple[Boxes, int]:
-        """All of a board's boxes in a crop's pixels, and the board's reduction."""
-        boxes, reduction = self._drawn[id(board)]
+    def boxes_in(self, sample: Board, matrix: np.ndarray) -> tuple[Boxes, int]:
+        """All of a sample's boxes in a crop's pixels, and the sample's reduction."""
+        boxes, reduction = self._drawn[id(sample)]
         return boxes.moved(Transform.of(np.vstack([matrix, [0, 0, 1]])).backward), reduction
 
-    def labels(self, board: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
-        boxes, reduction = self.boxes_in(board, matrix)
+    def labels(self, sample: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+        boxes, reduction = self.boxes_in(sample, matrix)
         longer, seen = boxes.sizes.max(1), boxes.clipped(self.shape)
         is_wanted = (seen.areas > 0) & (longer <= LEEWAY * self._sides(reduction)[1])
         is_clear = (
@@ -75,7 +75,7 @@ class BoxCrops(Crops):
             & (boxes.labels != UNLABELLED)
         )
 
-        counts = self._cells_seen(board, matrix, sources)
+        counts = self._cells_seen(sample, matrix, sources)
         doubtful = seen[is_wanted & ~is_clear | (boxes.labels == UNLABELLED)]
         counts &= ~Boxes(doubtful.corners / self.coder.cell, doubtful.labels).covered(counts.shape)
         return self.coder.targets(boxes[is_wanted & is_clear], counts)
@@ -83,12 +83,12 @@ class BoxCrops(Crops):
     def _sides(self, reduction: int) -> tuple[float, float]:
         return sides_found(self.recipe.train.crop, self.recipe.data.reductions, reduction)
 
-    def _cells_seen(self, board: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
-        """Beyond its edge the board is mirrored, objects and all, so that does not count."""
+    def _cells_seen(self, sample: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+        """Beyond its edge the sample is mirrored, objects and all, so that does not count."""
         cell = self.coder.cell
         y, x = (np.minimum(np.arange(0, side, cell) + cell // 2, side - 1) for side in self.shape)
         y = y[:, None]
-        seen = board.labels[sources[0][y, x], sources[1][y, x]] != UNLABELLED
-        for (a, b, c), side in zip(matrix, board.labels.shape[::-1], strict=True):
+        seen = sample.labels[sources[0][y, x], sources[1][y, x]] != UNLABELLED
+        for (a, b, c), side in zip(matrix, sample.labels.shape[::-1], strict=True):
             seen &= np.abs(a * x + b * y + c - (side - 1) / 2) <= side / 2
         return seen

@@ -6,7 +6,7 @@ again, which the COCO libraries do not offer. The tests hold the figures to pyco
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import BaseModel
@@ -142,7 +142,7 @@ class Ranking:
         scores = np.append(self.scores[usable], LOWEST_THRESHOLD)
         return best_threshold(scores, np.append(hits, False), self.truths.sum() - hits.sum())
 
-    def rates(self, is_taken: np.ndarray, level: int, truths: int) -> dict[str, float]:
+    def rates(self, is_taken: np.ndarray, level: int, truths: int) -> dict[str, Any]:
         hits, taken = self.hits[level, is_taken].sum(), self.counted[level, is_taken].sum()
         precision, f1 = hits / max(taken, 1), 2 * hits / (taken + truths)
         return {"precision": precision, "recall": hits / truths, "f1": f1}

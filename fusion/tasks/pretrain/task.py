@@ -127,7 +127,7 @@ class Pretrain(Task):
         squares = (found - targets[0]).square().split([own.shape[1] for own in inputs.values()])
         by_modality = torch.stack([own.nanmean(0) for own in squares])
         errors = np.full((1, *view.shape), np.nan, np.float32)
-        errors[0, *middle] = by_modality.nanmean(0).sqrt().numpy()
+        errors[0, middle[0], middle[1]] = by_modality.nanmean(0).sqrt().numpy()
         return errors
 
     def predict(self, request: Request) -> Result:

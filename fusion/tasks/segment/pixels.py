@@ -1,4 +1,4 @@
-"""Single labelled pixels of the training boards, for a model that looks at one at a time."""
+"""Single labelled pixels of the training samples, for a model that looks at one at a time."""
 
 from collections.abc import Iterator
 
@@ -15,17 +15,17 @@ PIXELS_AT_ONCE = 2**16
 
 def sampled_pixels(selection: Selection, recipe: Recipe) -> Iterator[Examples]:
     """Up to `train.samples`, of which the share `train.focus` is dealt equally to the classes."""
-    boards, classes = selection.boards("train"), len(selection.store.classes)
-    counts = sum(np.bincount(selection.labels(b).ravel(), minlength=256) for b in boards)
+    samples, classes = selection.boards("train"), len(selection.store.classes)
+    counts = sum(np.bincount(selection.labels(b).ravel(), minlength=256) for b in samples)
     present = np.flatnonzero(np.asarray(counts)[:classes])
     own, focus = np.asarray(counts)[present], recipe.train.focus
     chances = np.zeros(256)
     chances[present] = recipe.train.samples * (focus / len(own) / own + (1 - focus) / own.sum())
 
     random = np.random.default_rng(recipe.seed)
-    for board in boards:
-        view = selection.view(board)
-        labels = nearest(selection.labels(board), view.shape)
+    for sample in samples:
+        view = selection.view(sample)
+        labels = nearest(selection.labels(sample), view.shape)
         for rows in strips(*view.shape, PIXELS_AT_ONCE):
             taken = random.random(labels[rows].shape) < chances[labels[rows]]
             if taken.any():

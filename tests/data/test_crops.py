@@ -9,8 +9,9 @@ from fusion.data.crops import Crops
 from fusion.data.view import View
 from fusion.recipe.schema import DataConfig
 from fusion.store.reader import StoredScene
+from fusion.training.fitting import GPU_FACTOR
 from fusion.training.parts import fitted_parts
-from fusion.training.plan import GPU_FACTOR, plan_run
+from fusion.training.plan import plan_run
 from registry import UNLABELLED, Modality
 from registry.augmentations.geometry import Affine, Flip
 

@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 import fusion
-from fusion.inference.restoring import read_weights
+from fusion.runs.restoring import read_weights
 from fusion.training.loop import set_up
 from fusion.training.plan import plan_run
 from registry import (

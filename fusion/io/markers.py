@@ -66,7 +66,8 @@ class Bulk:
                     f"{self.name} holds {extreme:.7g}, while its other values run from "
                     f"{self.low:.3g} to {self.high:.3g}. If that means not measured, say so: "
                     f"`no_data: {extreme:.9g}` in dataset.yaml, or in the file, as ENVI's "
-                    "`data ignore value` or a GeoTIFF's nodata. For mere spikes, set `clip`."
+                    "`data ignore value` or a GeoTIFF's nodata. "
+                    "If it is a measurement, set `check_values: false`."
                 )
 
     def _is_marker(self, values: np.ndarray, extreme: np.float32) -> bool:

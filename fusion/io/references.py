@@ -50,10 +50,11 @@ def references_for(
         )
     in_use = {*(reading.bands or range(raw.values.shape[2]))} - {*reading.drop_bands}
     if saturated := sorted(in_use.intersection(references.saturated)):
+        otherwise = f", or leave them out with `drop_bands: {as_ranges(saturated)}` in dataset.yaml"
         raise FusionError(
             f"The white reference {white} is saturated in {len(saturated)} of {len(in_use)} bands, "
-            f"so reflectance would come out too high. Record it with a shorter exposure, or leave "
-            f"them out with `drop_bands: {as_ranges(saturated)}` in dataset.yaml."
+            "so reflectance would come out too high. Record it with a shorter exposure"
+            f"{otherwise * (len(saturated) < len(in_use))}."
         )
     return references.for_scan(raw)
 

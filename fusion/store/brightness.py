@@ -20,6 +20,8 @@ REFLECTANCE = (0.01, 2)
 
 _SLIPS = (10, 16)
 """A zero too many in a scale factor, and 12 bits taken for 16."""
+_TENFOLD = 7.5
+"""Ten times a file that is tenfold off lands in the set's range, or nearly."""
 _LEAST_TOLERANCE = 0.12
 
 
@@ -120,14 +122,15 @@ class Spread(BaseModel):
 
     def _is_too_dark(self, file: Brightness) -> bool:
         # A night scene has lamps, and open water has a shore or a spectrum of its own.
-        limit = min(self.low / min(self.gap, DARKEST), self.usual / OFF)
+        limit = min(self.low / min(self.gap, DARKEST), self.usual / OFF, self.high / _TENFOLD)
         if file.level >= limit or file.peak >= self.usual / 2:
             return False
         is_reflectance = file.level >= REFLECTANCE[0] and self.high <= REFLECTANCE[1]
         return self._is_alike(file) or not (is_reflectance or file.level > self.low / DARKEST)
 
     def _is_too_bright(self, file: Brightness) -> bool:
-        if file.level <= max(self.high * min(self.gap, BRIGHTEST), self.usual * OFF):
+        limit = max(self.high * min(self.gap, BRIGHTEST), self.usual * OFF, self.low * _TENFOLD)
+        if file.level <= limit:
             return False
         is_reflectance = REFLECTANCE[0] <= self.high <= REFLECTANCE[1]
         highest = REFLECTANCE[1] if is_reflectance else self.high * BRIGHTEST

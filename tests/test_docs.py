@@ -131,6 +131,17 @@ def test_training_with_plug_ins_and_a_teacher(follow, with_store):
     assert "val_miou" in pandas.read_csv("my_logs/lightning_logs/version_0/metrics.csv")
 
 
+def test_a_format_of_ones_own_and_arrays_in_memory(follow):
+    names = follow("readers.md")
+    assert fusion.open_raster("scan.cub").read().mean() == pytest.approx(
+        names["counts"].mean() / 1e4
+    )
+
+    names = follow("data.md")
+    labels = fusion.Store(names["prepared"].path).labels("c")
+    assert (labels == (names["cubes"]["c"][..., 0] > 0.5)).all()
+
+
 def test_a_loop_of_ones_own(follow, with_store):
     names = follow("own-loop.md")
 

@@ -141,4 +141,4 @@ def _content_hash(path: Path) -> str:
 def _file_hash(path: Path, *stamp: int) -> str:
     """Kept until the file is written again, since a study plans each of its runs."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()

@@ -5,55 +5,21 @@ from collections.abc import Callable, Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from fusion.model.chain import Chain, pretrained_override
-from fusion.model.memory import encoded
+from fusion.model.chain import pretrained_override
+from fusion.model.encoders import Encoders
 from fusion.model.neck import Neck, common_levels
-from fusion.recipe.schema import SAME_AS, ModelConfig, Spec
+from fusion.recipe.schema import ModelConfig, Spec
 from registry import FusionError, Level, Modality, supervise, unknown
 from registry.catalogue import DECODERS, FUSIONS, MODELS
 from registry.level_fusion import STAGES, build_head, stage_of
 from registry.pyramid import as_pyramid, dry_run, example, level_of, resized
 
 OutputLayer = Callable[[int], nn.Module]
-Pyramids = dict[str, list[Tensor]]
 
 
 def head_term(modality: str) -> str:
     """The name of the loss term of a modality's own head."""
     return f"{modality}_head"
-
-
-class Encoders(nn.Module):
-    """A chain for each modality. Modalities that share weights have one chain between them."""
-
-    def __init__(
-        self,
-        modalities: Mapping[str, Modality],
-        specs: Mapping[str, Sequence[Spec]],
-        pretrained: bool | None,
-    ) -> None:
-        super().__init__()
-        owners = {name: _owner(name, modalities, specs) for name in modalities}
-        distinct = list(dict.fromkeys(owners.values()))
-        # A list, since a modality's name may be one that torch refuses for a submodule.
-        self.distinct = [Chain(modalities[name], specs[name], pretrained) for name in distinct]
-        self.chains = nn.ModuleList(self.distinct)
-        self.position = {name: distinct.index(owner) for name, owner in owners.items()}
-
-    def chain(self, name: str) -> Chain:
-        return self.distinct[self.position[name]]
-
-    @property
-    def levels(self) -> dict[str, list[Level]]:
-        return {name: self.chain(name).levels for name in self.position}
-
-    def fit(self, samples: Mapping[str, list[Tensor]]) -> None:
-        for position in set(self.position.values()):
-            names = [name for name, own in self.position.items() if own == position]
-            self.chain(names[0]).fit([sample for name in names for sample in samples[name]])
-
-    def forward(self, inputs: Mapping[str, Tensor]) -> Pyramids:
-        return {name: encoded(self.chain(name), inputs[name]) for name in self.position}
 
 
 class Top(nn.Module):
@@ -223,6 +189,13 @@ class WholeModel(Body):
 def build_body(
     modalities: Mapping[str, Modality], config: ModelConfig, output_layer: OutputLayer
 ) -> Body:
+    """The body that a recipe describes.
+
+    Args:
+        modalities: The inputs, by name.
+        config: The recipe's `model` section.
+        output_layer: Makes the task's last layer, given the number of channels before it.
+    """
     if config.network:
         return WholeModel(modalities, config, output_layer)
     stage = stage_of(FUSIONS[config.fusion.name]) if len(modalities) > 1 else "features"
@@ -244,17 +217,3 @@ def _one_map(module: nn.Module, given: object, who: str) -> Level:
     if len(levels) != 1:
         raise FusionError(f"The {who} returned {len(levels)} maps. It must return one.")
     return levels[0]
-
-
-def _owner(
-    name: str, modalities: Mapping[str, Modality], specs: Mapping[str, Sequence[Spec]]
-) -> str:
-    if not specs[name] or specs[name][0].name != SAME_AS:
-        return name
-    owner = str(specs[name][0].options.get("modality"))
-    own = [other for other, chain in specs.items() if not chain or chain[0].name != SAME_AS]
-    if owner not in own:
-        raise unknown(f"modality for {name!r} to share an encoder with", owner, own)
-    if level_of(modalities[name]) != level_of(modalities[owner]):
-        raise FusionError(f"{name!r} and {owner!r} differ in channels or scale, so cannot share.")
-    return owner

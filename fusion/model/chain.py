@@ -21,7 +21,13 @@ def pretrained_override(plugin: Plugin, pretrained: bool | None) -> dict[str, bo
 
 
 class Chain(nn.Module):
-    """From an input to a pyramid with exactly one map, of exactly its size, for each stride."""
+    """From an input to a pyramid with exactly one map, of exactly its size, for each stride.
+
+    Args:
+        modality: The input.
+        specs: Its stems and encoder, in order.
+        pretrained: `model.pretrained`, which overrides the plug-ins' own option unless it is None.
+    """
 
     def __init__(self, modality: Modality, specs: Sequence[Spec], pretrained: bool | None) -> None:
         super().__init__()

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from torch import Tensor, nn
 
-from fusion.model.bodies import Body, Encoders, OutputLayer
+from fusion.model.bodies import Body, OutputLayer
 from fusion.model.chain import Chain
+from fusion.model.encoders import Encoders
 from fusion.model.network import Network
 from registry import FusionError, Level, Modality
 from registry.pyramid import as_pyramid, dry_run, example, level_of, resized

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -37,7 +38,10 @@ def choose_hardware(accelerator: str = "auto", precision: str | int = "auto") ->
         precision: `32`, `bf16`, `16`, or `auto` for bfloat16 where the hardware has instructions
             for it and float32 elsewhere.
     """
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    present: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+    }
     if accelerator == "auto":
         accelerator = next((kind for kind, is_there in present.items() if is_there()), "cpu")
     elif accelerator in present and not present[accelerator]():

@@ -29,7 +29,12 @@ def common_levels(pyramids: Iterable[Sequence[Level]], widths: Sequence[int] | N
 
 
 class Neck(nn.Module):
-    """Project the levels that a pyramid has, and grow those that it lacks from a neighbour."""
+    """Project the levels that a pyramid has, and grow those that it lacks from a neighbour.
+
+    Args:
+        given: The encoder's levels, from fine to coarse.
+        wanted: The levels that the head and decoder work on.
+    """
 
     def __init__(self, given: Sequence[Level], wanted: Sequence[Level]) -> None:
         super().__init__()

@@ -17,8 +17,15 @@ class Network(nn.Module):
     """Inputs are (b, channels, h × scale, w × scale) by modality, and logits are (b, k, h, w).
 
     A modality that is left out is taken to be its training mean everywhere, which is also what
-    modality dropout shows the network. Unless it `is_dense`, the logits stay at the decoder's
-    resolution, one for each square of `cell` pixels. A given `body` replaces that of `config`.
+    modality dropout shows the network.
+
+    Args:
+        modalities: The inputs, by name.
+        config: The recipe's `model` section.
+        output_layer: Makes the task's last layer, given the number of channels before it.
+        is_dense: If false, the logits stay at the decoder's resolution, one for each square of
+            `cell` pixels.
+        body: Takes the place of the body that `config` describes.
     """
 
     def __init__(
@@ -61,7 +68,7 @@ class Network(nn.Module):
         return standardise
 
     def fit(self, samples: Mapping[str, list[Tensor]]) -> None:
-        """Learn all that needs no gradients, from (1, c, h, w) crops of the training boards."""
+        """Learn all that needs no gradients, from (1, c, h, w) crops of the training samples."""
         was_training = self.training
         self.eval()
         for name, crops in samples.items():

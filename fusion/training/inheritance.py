@@ -1,5 +1,7 @@
 """Start a network from the weights of finished runs."""
 
+from typing import Any
+
 from torch import nn
 
 from fusion.model.bodies import FeatureFusion, LogitFusion
@@ -11,6 +13,13 @@ from registry import FusionError
 
 
 def inherit(network: Network, recipe: Recipe, classes: tuple[str, ...]) -> None:
+    """Load what `train.fine_tune` and `train.warm_start` name.
+
+    Args:
+        network: The new run's network, which is changed in place.
+        recipe: The new run's recipe.
+        classes: The new run's classes.
+    """
     if recipe.train.fine_tune:
         _fine_tune(network, open_run(recipe.train.fine_tune), recipe.task, classes)
     for folder in recipe.train.warm_start:
@@ -59,7 +68,7 @@ def _warm_start(network: Network, parent: Run) -> None:
         _take_statistics(network, old, name)
         # Layers after the encoder carry over where the pyramid has kept its shape.
         new, before = body.encoders.position[name], trained.encoders.position[name]
-        pairs: list[tuple[nn.Module, nn.Module]] = [(body.necks[new], trained.necks[before])]
+        pairs: list[tuple[nn.Module, Any]] = [(body.necks[new], trained.necks[before])]
         is_alone = len(old.modalities) == 1 and parent.record.classes
         if isinstance(body, LogitFusion) and isinstance(trained, FeatureFusion) and is_alone:
             pairs.append((body.tops[new], trained.top))

@@ -96,7 +96,14 @@ class Objective(nn.Module):
         batch: Batch,
         shown: Mapping[str, Tensor] | None = None,
     ) -> Loss:
-        """`shown` gives, for a modality that some crops lack, the indices of those that have it."""
+        """The loss of one batch.
+
+        Args:
+            network: It knows how logits of any stride come onto the labels' grid.
+            forward: From inputs to logits: the network, or a compiled form of it.
+            batch: The crops.
+            shown: For a modality that some crops lack, the indices of those that have it.
+        """
         rows = {head_term(name): indices for name, indices in (shown or {}).items()}
         with collect_losses() as found:
             terms = self._task_terms(forward(batch.inputs), batch.labels)
@@ -154,7 +161,7 @@ def _detach_remembered(network: nn.Module) -> None:
     """A module that keeps a map of its last call could otherwise not be copied for averaging."""
     for module in network.modules():
         for name, value in [*vars(module).items()]:
-            kept = value if isinstance(value, list | tuple) else [value]
-            kept = value.values() if isinstance(value, dict) else kept
+            kept = [*value.values()] if isinstance(value, dict) else value
+            kept = kept if isinstance(kept, list | tuple) else [kept]
             if any(isinstance(one, Tensor) and not one.is_leaf for one in kept):
                 vars(module)[name] = recursive_detach(value)

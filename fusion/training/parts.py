@@ -15,12 +15,15 @@ from registry.catalogue import AUGMENTATIONS
 
 
 class Parts(NamedTuple):
+    """The untrained network, its training crops, and the augmentations of their values."""
+
     network: Network
     crops: Crops
     augment: nn.Module
 
 
 def fitted_parts(plan: Plan) -> Parts:
+    """Build them from the run's seed, and fit what the network learns without gradients."""
     task = plan.record.task
     torch.manual_seed(plan.recipe.seed)
     network = task.network(plan.record.modalities)

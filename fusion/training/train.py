@@ -133,7 +133,7 @@ def _train_network(
     setup = set_up(plan)
     start_run(folder, plan.record, keep_checkpoint=resuming)
     hardware, source = setup.module.trained_model.hardware, plan.record.source
-    samples = "one scene" if plan.store.is_scene else f"{len(source.splits['train'])} boards"
+    samples = "one scene" if plan.store.is_scene else f"{len(source.splits['train'])} samples"
     note(
         f"Training on {samples} for {plan.recipe.train.steps} steps "
         f"({hardware.device.type}, {hardware.precision}), "

@@ -24,7 +24,14 @@ def _class_weights(counts: Sequence[int], weights: Weights) -> Tensor:
 
 @register_loss("cross_entropy")
 class CrossEntropy(nn.Module):
-    """Cross-entropy. Class weights are listed, or follow from the training counts."""
+    """Cross-entropy. Class weights are listed, or follow from the training counts.
+
+    Args:
+        counts: The training pixels of each class.
+        weights: `equal`; `inverse`, in proportion to each class's rarity; `sqrt`, the root of
+            that; or a list with a weight for each class.
+        smoothing: The share of each label, from 0 to 1, that is spread over all classes.
+    """
 
     weights: Tensor
 
@@ -45,7 +52,13 @@ class CrossEntropy(nn.Module):
 
 @register_loss("focal")
 class Focal(nn.Module):
-    """Cross-entropy that fades for pixels that are already right (Lin et al., 2017)."""
+    """Cross-entropy that fades for pixels that are already right (Lin et al., 2017).
+
+    Args:
+        counts: The training pixels of each class.
+        gamma: How fast it fades. 0 gives cross-entropy.
+        weights: As for `cross_entropy`.
+    """
 
     weights: Tensor
 
@@ -59,16 +72,20 @@ class Focal(nn.Module):
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
         labelled = labels != UNLABELLED
         weights = self.weights[labels * labelled] * labelled
-        surprise = functional.cross_entropy(
+        entropy = functional.cross_entropy(
             logits, labels, ignore_index=UNLABELLED, reduction="none"
         )
-        doubt = (1 - torch.exp(-surprise)).clamp(min=1e-6)
-        return (weights * doubt**self.gamma * surprise).sum() / weights.sum().clamp(min=1e-6)
+        doubt = (1 - torch.exp(-entropy)).clamp(min=1e-6)
+        return (weights * doubt**self.gamma * entropy).sum() / weights.sum().clamp(min=1e-6)
 
 
 @register_loss("dice")
 class Dice(nn.Module):
-    """One minus the soft Dice score, averaged over the classes in the batch. Close to mIoU."""
+    """One minus the soft Dice score, averaged over the classes in the batch. Close to mIoU.
+
+    Args:
+        counts: The training pixels of each class, which it does not need.
+    """
 
     def __init__(self, counts: Sequence[int]) -> None:
         super().__init__()
@@ -76,8 +93,8 @@ class Dice(nn.Module):
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
         classes = torch.arange(logits.shape[1], device=labels.device)
         truth = (labels[:, None] == classes[:, None, None]).float()
-        belief = logits.softmax(1) * (labels != UNLABELLED)[:, None]
+        predicted = logits.softmax(1) * (labels != UNLABELLED)[:, None]
         pixels = (0, 2, 3)
         sizes = truth.sum(pixels)
-        score = 2 * (belief * truth).sum(pixels) / (belief.sum(pixels) + sizes).clamp(min=1)
+        score = 2 * (predicted * truth).sum(pixels) / (predicted.sum(pixels) + sizes).clamp(min=1)
         return ((1 - score) * (sizes > 0)).sum() / (sizes > 0).sum().clamp(min=1)

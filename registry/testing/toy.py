@@ -58,7 +58,8 @@ def train_toy(folder: str, arguments: dict[str, Any]) -> None:
             enable_checkpointing=any(isinstance(one, Checkpoint) for one in callbacks),
             enable_progress_bar=any(isinstance(one, ProgressBar) for one in callbacks),
             enable_model_summary=False,
-            **{"logger": CSVLogger(folder)} | arguments,
+            callbacks=callbacks,
+            logger=arguments.get("logger") or CSVLogger(folder),
         )
-        loaders = (DataLoader(items, batch_size=None) for items in (batches, samples))
-        trainer.fit(ToyModule(), *loaders)
+        training, validation = (DataLoader(own, batch_size=None) for own in (batches, samples))
+        trainer.fit(ToyModule(), training, validation)

@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 import torch
+import yaml
 from lightning.pytorch.callbacks import LambdaCallback
 from torch.nn import functional
 
@@ -90,3 +93,14 @@ def test_a_run_is_scored_with_a_camera_missing(teacher, tiny_store, command):
     for names, complaint in ((["hs"], "Did you mean 'hsi'"), (["rgb", "hsi"], "at least one")):
         with pytest.raises(FusionError, match=complaint):
             fusion.evaluate(teacher, without=names)
+
+
+def test_the_store_need_not_have_the_missing_camera(teacher, tiny_dataset, tmp_path):
+    folder = shutil.copytree(tiny_dataset.parent, tmp_path / "cubes")
+    description = yaml.safe_load(tiny_dataset.read_text())
+    del description["modalities"]["rgb"]
+    (folder / "dataset.yaml").write_text(yaml.safe_dump(description))
+    store = fusion.prepare(folder / "dataset.yaml", tmp_path / "cubes.h5").path
+
+    expected = fusion.evaluate(teacher, without="rgb").confusion
+    assert fusion.evaluate(teacher, store, without="rgb").confusion == expected

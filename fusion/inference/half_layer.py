@@ -21,6 +21,7 @@ class HalfLayer(Layer):
     """Gives what `Layer` gives, and leaves to it any line that has a value to be looked at."""
 
     def read(self, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
+        """As `Layer.read`, for the same `rows` and `columns`."""
         kept, clip = self.raster.kept, self.raster.clip
         source = self.raster.raw.values[rows, columns, kept[0] : kept[-1] + 1]
         if source.shape[1] < _LEAST_SAMPLES:
@@ -48,6 +49,7 @@ class HalfLayer(Layer):
 
 
 def with_short_cuts(scene: FileScene, preparation: Preparation) -> FileScene:
+    """The `scene`, with a `HalfLayer` wherever its `preparation` allows one."""
     layers = dict(scene.layers)
     for name, layer in scene.layers.items():
         preprocessing = preparation.modalities[name]

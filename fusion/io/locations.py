@@ -33,6 +33,7 @@ _unpacked: WeakKeyDictionary[zipfile.ZipFile, dict[str, np.ndarray]] = WeakKeyDi
 
 
 def open_archive(path: Path) -> zipfile.Path:
+    """The root of the zip at `path`."""
     with reading_errors(path), path.open("rb") as file:
         # ZipFile has no public way to tell its entries' number before it has built them all.
         end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
@@ -43,10 +44,12 @@ def open_archive(path: Path) -> zipfile.Path:
 
 
 def is_hidden(name: str) -> bool:
+    """Whether a file of this `name` is hidden, or is the system's litter."""
     return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
 def folder_of(file: Location) -> Location:
+    """The folder that holds a `file`."""
     return cast(Location, file.parent)
 
 
@@ -75,12 +78,14 @@ def _remembered(folder: Path, changed: float) -> list[str]:
 
 
 def size_of(file: Location) -> int:
+    """The bytes of a `file`, unpacked."""
     if isinstance(file, Path):
         return file.stat().st_size
     return file.root.getinfo(file.at).file_size
 
 
 def read_small(file: Location, limit: int = MAX_TEXT_BYTES) -> bytes:
+    """The bytes of a `file`, which is refused if it has more than `limit`."""
     with reading_errors(file):
         if size_of(file) > limit:
             raise FusionError(f"{file} is over {in_units(limit)}, the limit for text.")
@@ -149,6 +154,7 @@ def _temporary(size: int, file: Location | str) -> IO[bytes]:
 
 
 def in_units(size: int) -> str:
+    """A `size` in bytes as people read it, such as 1.2 GB."""
     for unit, factor in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if size >= factor:
             return f"{size / factor:,.1f} {unit}"

@@ -25,6 +25,7 @@ class Slot:
 
     @property
     def size(self) -> int:
+        """In bytes."""
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
 
@@ -96,18 +97,21 @@ class Container:
         self._arrays: dict[str, np.ndarray | None] = {}
 
     def manifest(self) -> Manifest:
+        """What the store says about itself."""
         try:
             return Manifest.model_validate_json(self.array("manifest").tobytes())
         except ValidationError:
             raise self._damaged("its manifest is unreadable") from None
 
     def document(self, name: str) -> dict[str, Any]:
+        """The JSON document of this `name`."""
         try:
             return json.loads(self.array(name).tobytes())
         except ValueError:
             raise self._damaged(f"its {name} is unreadable") from None
 
     def array(self, name: str) -> np.ndarray:
+        """A read-only memory map of the array of this `name`, which must exist."""
         if (array := self.optional(name)) is None:
             raise self._damaged(f"it lacks {name}")
         return array

@@ -29,6 +29,7 @@ class RasterDescription(Record):
     georeference: Georeference | None = None
 
     def text(self) -> str:
+        """As the command prints it."""
         treated = "" if self.divided_by == 1 else f", divided by {self.divided_by:g}"
         if self.calibrated:
             treated = ", calibrated with references"
@@ -49,6 +50,8 @@ class RasterDescription(Record):
 
 
 class ModalityDescription(Record):
+    """One modality, as a store keeps it."""
+
     channels: int
     wavelengths: tuple[float, ...] | None
     dtype: str
@@ -57,6 +60,8 @@ class ModalityDescription(Record):
 
 
 class ClassDescription(Record):
+    """How much there is of one class, and where."""
+
     pixels: int
     share: float
     share_of_components: float | None
@@ -68,6 +73,8 @@ class ClassDescription(Record):
 
 
 class BoardDescription(Record):
+    """One sample: its sizes, its labelled pixels and the scores of its alignments."""
+
     group: str
     shapes: dict[str, tuple[int, int]]
     class_pixels: dict[str, int] | None
@@ -93,6 +100,7 @@ class DatasetDescription(Record):
     """For one scene, the pixels of each class in each of its label maps, or in its `labels`."""
 
     def text(self) -> str:
+        """As the command prints it."""
         holds = f"{len(self.boards)} boards" if self.scene is None else "one scene"
         simulated = " (simulated)" * self.simulated
         lines = [f"{self.path}: {self.kind} of {holds}{simulated}", ""]

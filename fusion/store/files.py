@@ -34,6 +34,7 @@ class FileScene:
 
     @property
     def rasters(self) -> dict[str, Raster]:
+        """Each modality on its own grid."""
         return {name: layer.raster for name, layer in self.layers.items()}
 
     @property
@@ -48,6 +49,7 @@ class FileScene:
         return None
 
     def read(self, rows: slice, columns: slice) -> Window:
+        """These `rows` and `columns` of the grid, in every modality."""
         parts = {name: layer.read(rows, columns) for name, layer in self.layers.items()}
         return Window(
             values={name: values for name, (values, _) in parts.items()},

@@ -36,6 +36,7 @@ class Layer:
 
     @property
     def is_warped(self) -> bool:
+        """Whether its pixels are resampled from those of the file."""
         return self._warp is not None
 
     def read(self, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:

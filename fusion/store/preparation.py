@@ -22,6 +22,8 @@ _STATED = ("exposure", "exposure_unit", "divisor", "has_white")
 
 
 class Record(BaseModel):
+    """A frozen model that refuses unknown keys, as all stored JSON does."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
@@ -34,10 +36,12 @@ class Bands(Record):
 
     @classmethod
     def of(cls, raster: Raster) -> "Bands":
+        """Those of an open `raster`."""
         count = raster.raw.values.shape[2]
         return cls(count=count, kept=raster.kept, wavelengths=raster.wavelengths)
 
     def without(self, bands: set[int]) -> "Bands":
+        """The same, less these `bands` of the file."""
         left = [index for index, band in enumerate(self.kept) if band not in bands]
         return Bands(
             count=self.count,
@@ -58,12 +62,14 @@ class SharedReferences(Record):
 
     @classmethod
     def of(cls, references: References) -> "SharedReferences":
+        """The `references`, packed for JSON."""
         both = np.stack([references.dark, references.span]).astype("<f4")
         data = base64.b64encode(both.tobytes()).decode()
         stated = {key: getattr(references, key) for key in _STATED}
         return cls(samples=both.shape[1], data=data, **stated)
 
     def unpacked(self) -> References:
+        """The references as arrays."""
         dark, span = np.frombuffer(base64.b64decode(self.data), "<f4").reshape(2, self.samples, -1)
         return References(dark, span, **{key: getattr(self, key) for key in _STATED})
 
@@ -110,6 +116,7 @@ class Preprocessing(Record):
 
     @property
     def channels(self) -> int:
+        """How many bands are kept."""
         return len(self.bands.kept)
 
     @property
@@ -137,6 +144,8 @@ class Preprocessing(Record):
 
 
 class Preparation(Record):
+    """What was done to each of a store's modalities."""
+
     version: Literal[1] = 1
     frame: str
     modalities: dict[str, Preprocessing]

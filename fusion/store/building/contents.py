@@ -31,6 +31,8 @@ class Piece:
 
 @dataclass(frozen=True)
 class Contents:
+    """All that a store is to hold."""
+
     manifest: Manifest
     pieces: list[Piece] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
@@ -38,10 +40,12 @@ class Contents:
 
 
 def size_of(pieces: Sequence[Piece]) -> int:
+    """The bytes that the `pieces` take."""
     return sum(slot.size for piece in pieces for slot in piece.slots.values())
 
 
 def list_contents(plan: Plan, pairs: Sequence[Pair]) -> Contents:
+    """The contents of the store of a `plan`, whose alignments are the `pairs`."""
     contents = Contents(make_manifest(plan, pairs), list(unaligned_pieces(plan)))
     for index, (found, record) in enumerate(
         zip(plan.boards, contents.manifest.boards, strict=True)
@@ -110,6 +114,7 @@ def _layer(
 
 
 def make_manifest(plan: Plan, pairs: Sequence[Pair]) -> Manifest:
+    """What the store of a `plan`, with these aligned `pairs`, says about itself."""
     dataset = plan.dataset
     placements: dict[str, dict[str, Placement]] = {board.id: {} for board in dataset.boards}
     for pair in pairs:

@@ -22,6 +22,8 @@ from fusion.store.preparation import Preprocessing
 
 @dataclass(frozen=True)
 class Plan:
+    """A checked dataset, with each modality's preprocessing and the splits."""
+
     dataset: Dataset
     boards: list[Surveyed]
     treatments: dict[str, Preprocessing]

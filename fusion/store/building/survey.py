@@ -19,6 +19,8 @@ from registry import FusionError
 
 @dataclass(frozen=True)
 class Surveyed:
+    """What was found in one sample's files, and what is wrong with them."""
+
     board: Board
     captures: dict[str, CaptureFacts] = field(default_factory=dict)
     labels: dict[tuple[str, str], MaskFacts] = field(default_factory=dict)
@@ -35,6 +37,7 @@ class Surveyed:
 
 
 def survey(dataset: Dataset, journal: Journal) -> list[Surveyed]:
+    """Look at every sample of a `dataset`, but for the files that the `journal` knows."""
     return in_parallel(partial(_survey_board, dataset, journal), dataset.boards, "Checking files")
 
 

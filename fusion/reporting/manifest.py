@@ -11,7 +11,7 @@ from fusion.recipe.schema import Names, Section
 from fusion.runs.record import Run, open_run
 from registry import FusionError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "study.json"
 RUNS = "runs"
 LOGS = "logs"

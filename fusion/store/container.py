@@ -88,9 +88,9 @@ class Container:
             raise self._damaged(error) if h5py.is_hdf5(path) else self._foreign() from None
         if str(self._file.attrs.get("format")) != FORMAT:
             raise self._foreign()
-        if (version := self._file.attrs.get("version")) != VERSION:
+        if (version := self._file.attrs.get("version")) not in range(1, VERSION + 1):
             raise FusionError(
-                f"{path} is a store of format version {version}, but this pcb-fusion reads version "
+                f"{path} is a store of format version {version}, but this pcb-fusion reads up to "
                 f"{VERSION}. Upgrade pcb-fusion, or prepare the dataset again."
             )
         self._bytes = mmap.mmap(self._file.id.get_vfd_handle(), 0, access=mmap.ACCESS_READ)

@@ -9,7 +9,8 @@ from fusion.store.preparation import Matrix, Preparation, Record
 from registry import Georeference
 
 FORMAT = "pcb-fusion store"
-VERSION = 1
+VERSION = 2
+"""Every earlier version opens too, since each field that was added has a default."""
 
 
 class Placement(Record):

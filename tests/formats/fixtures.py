@@ -35,6 +35,7 @@ RECIPE = {
     "model.encoders.rgb": {"name": "strided", "width": 2},
     "model.encoders.hsi": [{"name": "pca", "components": 2}, {"name": "spectral_1x1", "width": 2}],
     "model.widths": [2, 2],
+    "fit.rules": [],
     "train": {"steps": 40, "batch": 4, "rate": 0.05, "validate_every": 20, "precision": 32},
 }
 
@@ -72,7 +73,7 @@ def write_fixtures(folder):
         Path("expected.json").write_text(json.dumps(found[..., 1].astype(float).round(4).tolist()))
         for rebuilt in ("files", "study/tables", "study/figures", "study/cache"):
             shutil.rmtree(rebuilt)
-        for rebuilt in ("report.html", "results.csv", "summary.json"):
+        for rebuilt in ("report.html", "results.csv", "summary.json", ".written"):
             Path("study", rebuilt).unlink()
 
 

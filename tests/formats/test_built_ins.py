@@ -15,3 +15,7 @@ def test_a_built_in_computes_what_it_did(key):
     found, kept = result_of(built_ins()[key]), RESULTS[key]
     assert (found["revision"], found["weights"]) == (kept["revision"], kept["weights"]), ADVICE
     assert found["answer"] == pytest.approx(kept["answer"], abs=5e-3), ADVICE
+
+
+def test_every_built_in_has_its_result():
+    assert built_ins().keys() == RESULTS.keys(), "Run `python tests/formats/built_ins.py`."

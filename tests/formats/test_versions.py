@@ -5,12 +5,17 @@ import re
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
+import torch
 
 import fusion
-from fusion.runs.record import FORMAT_VERSION
+from fusion.reporting import manifest
+from fusion.runs import record
 from fusion.store.manifest import VERSION
+from fusion.training import checkpoints
+from registry import FusionError
 from tests.formats.fixtures import BOARDS, WAVELENGTHS, board, write_fixtures
 
 KEPT = {path.name: path for path in Path(__file__).parent.glob("v[0-9]*")}
@@ -25,12 +30,26 @@ def folder(request, tmp_path_factory):
     return folder
 
 
-def test_the_current_versions_have_a_kept_folder():
-    assert f"v{max(VERSION, FORMAT_VERSION)}" in KEPT
+def test_the_newest_kept_folder_has_the_current_versions():
+    newest = KEPT[max(KEPT)]
+    with h5py.File(newest / "boards.h5") as store:
+        assert store.attrs["version"] == VERSION
+    assert fusion.open_run(newest / "unfinished").record.format_version == record.FORMAT_VERSION
+    assert manifest.read_manifest(newest / "study").format_version == manifest.FORMAT_VERSION
+    saved = torch.load(newest / "unfinished/resume.ckpt", weights_only=True)
+    assert saved["format_version"] == checkpoints.FORMAT_VERSION
+
+
+def test_a_later_format_is_refused(tmp_path):
+    path = shutil.copytree(KEPT["v1"] / "unfinished", tmp_path / "run") / "run.json"
+    path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 99'))
+    with pytest.raises(FusionError, match=r"has format 99.*Upgrade"):
+        fusion.open_run(path.parent)
 
 
 def test_the_store_holds_its_inputs(folder):
     store = fusion.Store(folder / "boards.h5")
+    assert store.fingerprint == "5631893e07e1eea00067b579460c7311", "Its runs would be others."
     assert store.split() == {"train": ("a",), "val": ("b",), "test": ("c",)}
     assert store.modalities["hsi"].wavelengths == WAVELENGTHS
     for name in BOARDS:
@@ -101,8 +120,8 @@ def test_a_first_format_run_with_a_plug_in_and_parents(edit, is_kept, tmp_path, 
     if edit == "plug-in":
         plugin.write_text(plugin.read_text().replace("/ 2", "/ 3"))
     if edit == "stage":  # As if it had been replaced since the run started from it.
-        (record,) = out.glob("runs/*.0/run.json")
-        record.write_text(record.read_text().replace('"identity": "', '"identity": "0'))
+        (path,) = out.glob("runs/*.0/run.json")
+        path.write_text(path.read_text().replace('"identity": "', '"identity": "0'))
     overrides = ["train.rate=0.1"] * (edit == "recipe")
 
     study, store = folder / "plugged/warm.yaml", folder / "boards.h5"

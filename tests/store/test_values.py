@@ -121,8 +121,8 @@ def test_files_that_are_no_intact_store(folder, tmp_path):
             Store(path)
     path.write_bytes(content)
     with h5py.File(path, "r+") as file:
-        file.attrs["version"] = 2
-    with pytest.raises(FusionError, match="version 2"):
+        file.attrs["version"] = 99
+    with pytest.raises(FusionError, match="version 99"):
         Store(path)
 
 

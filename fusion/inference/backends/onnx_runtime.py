@@ -16,7 +16,7 @@ from fusion.io.parallel import cores, threads
 from fusion.runs.record import Record
 from registry import FusionError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PADDED_LOGITS = "padded/logits"
 
 
@@ -113,8 +113,8 @@ def open_export(path: Path) -> ExportedNetwork:
     with reading_errors(path):
         model = onnx.load_model_from_string(path.read_bytes())
         facts = {entry.key: entry.value for entry in model.metadata_props}
-        if facts.get("format_version") != str(FORMAT_VERSION):
+        if facts.get("format_version") not in map(str, range(1, FORMAT_VERSION + 1)):
             raise FusionError(
-                f"{path} was not written by this release's `fusion export`. Export it again."
+                f"{path} was not written by `fusion export`, or by a later one. Export it again."
             )
         return ExportedNetwork(model)

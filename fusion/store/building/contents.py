@@ -15,7 +15,7 @@ from fusion.store.building.splits import draws
 from fusion.store.building.survey import Surveyed
 from fusion.store.container import Slot
 from fusion.store.layers import Layer, is_on_grid
-from fusion.store.manifest import VERSION, BoardRecord, Manifest, Placement, group_path
+from fusion.store.manifest import BoardRecord, Manifest, Placement, group_path
 from fusion.store.preparation import Preparation
 
 
@@ -121,8 +121,9 @@ def make_manifest(plan: Plan, pairs: Sequence[Pair]) -> Manifest:
         placements[pair.board][pair.modality] = pair.placement
 
     # Made from what went into each alignment, since its last digits differ between machines.
+    # The 1 is not the format's version: the same data must keep its fingerprint in every format.
     fingerprint = digest(
-        (VERSION, dataset.classes, dataset.frame, dataset.simulated, dataset.pixel_size_mm),
+        (1, dataset.classes, dataset.frame, dataset.simulated, dataset.pixel_size_mm),
         [(name, kept.scale, kept.registered) for name, kept in plan.treatments.items()],
         [(board.id, board.group) for board in dataset.boards],
         [(piece.path, piece.key) for piece in unaligned_pieces(plan)],

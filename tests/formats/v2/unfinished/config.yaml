@@ -1,12 +1,19 @@
 task: segment
+task_options: {}
 classes: []
 seed: 0
+fit:
+  rules: []
+  settings: []
 data:
   grid: null
   labels: default
   split: default
   folds: null
   per_class: null
+  label_share: 1.0
+  unlabelled: false
+  with_test: false
   draw: 0
   validation: 0.1
   margin: 4
@@ -70,13 +77,23 @@ train:
   pretrained_rate: 0.1
   weight_decay: 0.05
   schedule: cosine
+  clip: null
+  accumulate: 1
   ema: null
   keep: best
   validate_every: 20
+  metrics: []
+  monitor: null
   patience: null
+  callbacks: []
+  loggers: []
   freeze: []
   warm_start: []
   fine_tune: null
+  teacher: null
+  temperature: 2.0
+  pseudo_labels: null
+  pseudo_confidence: 0.8
   precision: 32
   compile: false
   accelerator: auto

@@ -130,7 +130,7 @@ def _accuracy(summary: BandSummary) -> plots.Plot:
                 axes.set_xticks(counts)
     axes.set(xlabel="filters" if summary.filters else "bands", ylabel=f"{summary.split} accuracy")
     axes.grid(axis="y")
-    axes.figure.legend(loc="outside upper center", ncols=2, fontsize=8)
+    axes.figure.legend(loc="outside upper center", ncols=2, fontsize=8, handlelength=3.5)
     return plots.as_plot(axes, "accuracy", "Accuracy against the number of bands")
 
 

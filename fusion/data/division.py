@@ -146,8 +146,6 @@ def _validation(
 def _fold(labels: np.ndarray, folds: Folds, scattered: bool) -> np.ndarray:
     """The deal is the same for every variant."""
     if not scattered:
-        if (found := int(regions_of(labels).max())) < folds.count:
-            raise FusionError(f"{found} regions of the scene are too few for {folds.count} folds.")
         return fold_of(labels, folds.count, folds.index)
     places = np.random.default_rng(0).permutation(np.flatnonzero(labels != UNLABELLED))
     by_class = places[labels.flat[places].argsort(kind="stable")]

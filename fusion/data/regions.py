@@ -10,23 +10,28 @@ from itertools import chain, product
 import cv2
 import numpy as np
 
-from registry import UNLABELLED
+from registry import UNLABELLED, FusionError
 
 REGIONS = 64
 """Blocks are the largest of which this many hold labels."""
 SMALLEST_BLOCK = 12
 LARGEST_PATCH = 1 / 8
-DRAWS = 300
-MOST_CLUMPS = 8
+DEALT_PATCH = 1 / 3
+"""A patch with more of its class is dealt in blocks, or the class would be split unevenly."""
+DRAWS = 1000
+MOST_CLUMPS = 10
 """Ground is set aside in up to this many clumps, since every edge costs a margin."""
+ENOUGH = 0.1
+"""A class with a smaller share of its pixels on one side of a split is cut anew."""
 SAMPLED_PIXELS = 200_000
 
 
-def regions_of(labels: np.ndarray) -> np.ndarray:
+def regions_of(labels: np.ndarray, of_class: float = 1) -> np.ndarray:
     """Number the regions from 1, with 0 for unlabelled pixels.
 
     A region is a square block's labelled pixels. A connected patch of one class stays whole, in
-    the block of its centre, unless it holds over `LARGEST_PATCH` of the labels.
+    the block of its centre, unless it holds over `LARGEST_PATCH` of the labels, or over the share
+    `of_class` of its own class.
     """
     labelled = labels != UNLABELLED
     side = _block_side(labelled)
@@ -39,7 +44,8 @@ def regions_of(labels: np.ndarray) -> np.ndarray:
         members = labels == class_
         _, patches, boxes, centres = cv2.connectedComponentsWithStats(members.view(np.uint8))
         homes = (centres[1:] // side).astype(np.int32) @ np.int32([1, across])
-        homes[boxes[1:, cv2.CC_STAT_AREA] > largest] = -1
+        areas = boxes[1:, cv2.CC_STAT_AREA]
+        homes[areas > min(largest, of_class * areas.sum())] = -1
         home = homes[patches[members] - 1]
         blocks[members] = np.where(home < 0, blocks[members], home)
 
@@ -50,8 +56,7 @@ def regions_of(labels: np.ndarray) -> np.ndarray:
 
 def classes_of(labels: np.ndarray) -> np.ndarray:
     """The classes that some pixel has."""
-    counts = cv2.calcHist([labels], [0], None, [256], [0, 256]).ravel()
-    return np.flatnonzero(counts[:UNLABELLED])
+    return np.flatnonzero(_histogram(labels)[:UNLABELLED])
 
 
 def only(labels: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -74,10 +79,9 @@ def is_scattered(mask: np.ndarray) -> bool:
 def set_aside(labels: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
     """Whole regions, in a few clumps, that hold about `share` of each class.
 
-    Of many draws, the one is kept that leaves fewest classes on one side only, and then shares
-    them most evenly.
+    Of many draws, the one is kept that shares the classes most evenly, the large ones above all.
     """
-    regions = regions_of(labels)
+    regions = regions_of(labels, DEALT_PATCH)
     counts, centres = _contents(regions, labels)
     shares, sizes = counts / counts.sum(0), counts.sum(1) / counts.sum()
 
@@ -86,17 +90,18 @@ def set_aside(labels: np.ndarray, share: float, random: np.random.Generator) -> 
         order = np.abs(centres[:, None] - seeds).max(2).min(1).argsort(kind="stable")
         return order[: max(np.searchsorted(sizes[order].cumsum(), share, "right"), 1)]
 
-    def unevenness(taken: np.ndarray) -> tuple[int, int, float]:
-        got = shares[taken].sum(0)
-        return np.isclose(got, 1).sum(), (got == 0).sum(), np.abs(got - share).mean()
+    def unevenness(taken: np.ndarray) -> float:
+        return np.square(shares[taken].sum(0) - share) @ np.sqrt(counts.sum(0))
 
     return np.isin(regions, min((draw() for _ in range(DRAWS)), key=unevenness) + 1)
 
 
 def fold_of(labels: np.ndarray, count: int, index: int) -> np.ndarray:
     """One of `count` sets of whole regions, over which each class is spread as evenly as found."""
-    regions, random = regions_of(labels), np.random.default_rng(0)
+    regions, random = regions_of(labels, DEALT_PATCH), np.random.default_rng(0)
     counts, _ = _contents(regions, labels)
+    if len(counts) < count:
+        raise FusionError(f"{len(counts)} regions of the scene are too few for {count} folds.")
     shares = counts / counts.sum(0)
 
     def unevenness(deal: np.ndarray) -> float:
@@ -109,19 +114,25 @@ def fold_of(labels: np.ndarray, count: int, index: int) -> np.ndarray:
 def with_every_class(labels: np.ndarray, held: np.ndarray, share: float, margin: int) -> np.ndarray:
     """`held`, changed so that each class has pixels in it, and pixels beyond its margin.
 
-    A class that lies on one side only is cut in two. One that is too small to span the margin is
-    left out of `held`, so that it can at least be learned.
+    A class that lies almost wholly on one side is cut in two. One that is too small to span
+    the margin is left out of `held`, so that it can at least be learned.
     """
+    classes = classes_of(labels)
+    enough = ENOUGH * _histogram(labels)[classes]
 
-    def sides(held: np.ndarray) -> tuple[set[int], set[int]]:
-        learned, tested = (classes_of(only(labels, own)) for own in (~grown(held, margin), held))
-        return set(learned), set(tested)
+    def sides(held: np.ndarray) -> np.ndarray:
+        """For training and for `held`, how much of enough pixels each class has, up to 1."""
+        counts = [_histogram(labels, own)[classes] for own in (~grown(held, margin), held)]
+        return np.minimum(counts / enough, 1)
+
+    def merit(held: np.ndarray) -> tuple[float, ...]:
+        found = sides(held)
+        return *np.count_nonzero(found, 1), np.sqrt(found).sum()
 
     # Twice, since cutting one class can make room for another.
-    for class_ in [*classes_of(labels)] * 2:
-        if class_ not in set.intersection(*sides(held)):
-            options = chain([held], _cuts(labels == class_, held, share, margin))
-            held = max(options, key=lambda option: [*map(len, sides(option))])
+    for place, class_ in [*enumerate(classes)] * 2:
+        if sides(held)[:, place].min() < 1:
+            held = max(chain([held], _cuts(labels == class_, held, share, margin)), key=merit)
     return held
 
 
@@ -152,6 +163,11 @@ def _cuts(members: np.ndarray, held: np.ndarray, share: float, margin: int) -> I
             beyond = line > cut + margin if own_share else line == line.max()
             yield (held | where(line <= cut)) & ~grown(where(beyond), margin)
     yield held & ~grown(members, margin)
+
+
+def _histogram(labels: np.ndarray, where: np.ndarray | None = None) -> np.ndarray:
+    mask = None if where is None else where.view(np.uint8)
+    return cv2.calcHist([labels], [0], mask, [256], [0, 256]).ravel()
 
 
 def _block_side(labelled: np.ndarray) -> int:

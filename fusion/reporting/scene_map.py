@@ -3,9 +3,11 @@
 import io
 import textwrap
 from collections.abc import Mapping
+from itertools import cycle
 
 import numpy as np
-from matplotlib.colors import to_rgb
+from matplotlib import colormaps
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -19,7 +21,13 @@ from fusion.tasks.drawing import MaskDrawing
 from registry import UNLABELLED
 
 MAP = "map.png"
-SPLIT_COLOURS = {"train": "#c3cad4", "val": "#d9730d", "test": "#2563b0"}
+SPLIT_COLOURS = {"train": "#cfd4dc", "val": "#7d8796", "test": "#1c2430"}
+CLASS_COLOURS = [
+    to_hex(colormaps[name](index))
+    for name in ("tab20", "tab20b")
+    for index in (*range(0, 20, 2), *range(1, 20, 2))
+    if name != "tab20" or index not in (14, 15)  # Its greys, which the split has.
+]
 INCHES, DOTS = 10, 200
 LONGEST_SIDE = INCHES * DOTS
 
@@ -34,8 +42,7 @@ def scene_map(runs: Mapping[str, Run], store: Store) -> bytes | None:
     first = next(iter(runs.values()), None)
     if not (first and store.is_scene and isinstance(first.record.task.drawing, MaskDrawing)):
         return None
-    legend = first.record.task.drawing.legend()
-    colours = {name: legend.get(name, "#404040") for name in first.record.classes}
+    colours = dict(zip(first.record.classes, cycle(CLASS_COLOURS)))
     division = divide(store, first.recipe.data)
     split = np.select(list(division.parts.values()), np.uint8([0, 1, 2]), np.uint8(UNLABELLED))
 

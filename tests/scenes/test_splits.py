@@ -89,11 +89,12 @@ def test_pixels_of_each_class_need_one_scene(tiny_store, select):
 
 def test_folds_test_every_pixel_once_beyond_the_margin(farm, whole, select, pixels):
     folds = [select(whole, folds={"count": 3, "index": index}) for index in range(3)]
-    names = [whole.group(region) for fold in folds for region in fold.regions("test")]
+    names = [region for fold in folds for region in fold.regions("test")]
 
     assert (sum(pixels(fold, "test") for fold in folds) == (farm.truth > 0)).all()
     assert all(gap(pixels(fold, "test"), pixels(fold, "train")) > 4 for fold in folds)
     assert len(set(names)) == len(names)
+    assert set(map(whole.group, names)) == set(select(whole, per_class=1).regions("test"))
 
 
 @pytest.mark.parametrize("kind", ["whole", "mapped"])

@@ -55,7 +55,8 @@ def bind(recipe: Recipe, store: Store) -> Recipe:
         data["scales"].setdefault(name, stored)
 
     bound = Recipe.model_validate(config)
-    for plugin, spec in plugins_of(bound):
+    # While rules are to come, an option may be meant for a plug-in that they will choose.
+    for plugin, spec in () if bound.fit.rules else plugins_of(bound):
         plugin.checked(spec.options)
     return bound
 

@@ -6,6 +6,7 @@ from PIL import Image
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, cohen_kappa_score
 
 import fusion
+from fusion.training.plan import plan_run
 from registry import FusionError
 
 
@@ -90,3 +91,9 @@ def test_a_study_compares_over_regions(whole, tmp_path):
 def test_a_recipe_for_boxes_is_refused(whole, tmp_path):
     with pytest.raises(FusionError, match="is one scene"):
         fusion.train("detect", whole, tmp_path, ["model.pretrained=false"])
+
+
+def test_an_option_of_an_encoder_that_the_rules_chose_can_be_set(mapped):
+    recipe = fusion.load_recipe("hsi", ["model.encoders.hsi.1.levels=2"])
+    _, means = plan_run(recipe, mapped).recipe.model.encoders["hsi"]
+    assert (means.name, means.options["levels"]) == ("local_means", 2)

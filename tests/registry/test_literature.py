@@ -74,3 +74,15 @@ def test_a_head_reaches_a_pixel_a_cell_or_everything(name, reached):
 
     assert cube[0].grad[0].any(0).sum() == reached
     assert len(shown) == 2 and all(((m >= 0) & (m <= 1)).all() for _, m in shown)
+
+
+def test_spectralformers_skip_can_bypass_two_layers():
+    torch.manual_seed(0)
+    network = MODELS["spectralformer"].build(INPUTS, {}).eval().requires_grad_(False)
+    inputs = {name: torch.randn(1, one.channels, 4, 4) for name, one in INPUTS.items()}
+    network.skips.fill_(30)
+    before = network(inputs)
+    network.layers[1].out.weight.normal_()
+    assert torch.allclose(network(inputs), before, atol=1e-4)
+    network.skips.zero_()
+    assert not torch.allclose(network(inputs), before, atol=1e-2)

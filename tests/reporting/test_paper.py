@@ -119,3 +119,11 @@ def test_bad_requests_are_refused_and_an_edited_table_is_kept(floods, tmp_path):
     with pytest.raises(FusionError, match="in the way"):
         fusion.table(floods, tmp_path / "table.tex")
     assert (tmp_path / "table.tex").read_text() == "edited"
+
+
+def test_a_gain_is_marked_only_over_every_baseline(tmp_path):
+    verdicts = {"rgb": "better", "hsi": "not distinguishable"}
+    comparisons = [{"variant": "fused", "baseline": b, "verdict": v} for b, v in verdicts.items()]
+    means = {"rgb": 0.5, "hsi": 0.6, "fused": 0.7}
+    study = write_study(tmp_path / "a", "s", means, {}, comparisons=comparisons)
+    assert not any(cell.mark for cell in fusion.table(study).rows[2][1:])

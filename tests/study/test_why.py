@@ -15,6 +15,7 @@ from fusion.reporting import wording
 from fusion.reporting.comparisons import Comparison
 from fusion.reporting.helped import counted, kinds_of
 from fusion.reporting.references import Reference, decisive
+from fusion.reporting.results import Results
 from fusion.reporting.spectra import ConfusedSpectra, confused_pairs
 from registry import UNLABELLED
 
@@ -163,3 +164,9 @@ def test_a_dry_run_checks_classical_variants(tiny_store, study_file, tmp_path, c
     assert command(*words)[0] == 0
     status, _, errors = command(*words, "model.classical.trees=3")
     assert status == 1 and "'trees'" in errors
+
+
+def test_where_lower_is_better_a_higher_reference_is_no_threat(study, tmp_path, monkeypatch):
+    monkeypatch.setattr(Results, "higher_is_better", False)
+    summary = fusion.report(shutil.copytree(study.folder, tmp_path / "copy"))
+    assert [own.is_better for own in summary.references] == [False, False]

@@ -51,7 +51,7 @@ class Helped(BaseModel):
             f"only {fused} is right": GAINED,
             f"{fused} loses it": LOST,
             "all are wrong": WRONG,
-            "no one modality decides": AGREED,
+            f"several are right, and so is {fused}": AGREED,
         }
 
 

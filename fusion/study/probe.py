@@ -155,7 +155,7 @@ def _trials(
         spectra = _training_spectra(selection, modality)
         for bands in np.array_split(range(modality.channels), min(BAND_RANGES, modality.channels)):
             first, last = int(bands[0]), int(bands[-1])
-            label = f"bands {first}–{last}"
+            label = f"bands {first}–{last}" if last > first else f"band {first}"
             if modality.wavelengths:
                 label = f"{modality.wavelengths[first]:.0f}–{modality.wavelengths[last]:.0f} nm"
             trial = Trial(kind="masked", modality=name, amount=first, label=label)

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torchmetrics import Metric
+from torchmetrics.utilities import dim_zero_sum
 
 from registry.errors import FusionError
 
@@ -37,6 +38,9 @@ def pooled_value(metric: Metric, states: Sequence[State]) -> float:
             continue
         # `merge_state` would be public, but refuses a metric that leaves `full_state_update` unset.
         reduce: Any = part._reductions[name]
+        # torchmetrics' own metrics join such states in compute(). A user's are mostly counts.
+        if reduce is None and not type(part).compute.__module__.startswith("torchmetrics."):
+            reduce = dim_zero_sum
         stacked = torch.stack(values)
         setattr(part, name, reduce(stacked) if reduce else stacked)
     return value_of(metric)

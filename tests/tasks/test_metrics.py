@@ -8,7 +8,7 @@ import pandas
 import pytest
 import torch
 from sklearn import metrics as oracle
-from torchmetrics import Metric
+from torchmetrics import Metric, PearsonCorrCoef
 from torchmetrics.classification import MulticlassRecall
 
 import fusion
@@ -20,6 +20,7 @@ from fusion.tasks.segment.scores import SegmentScores
 from fusion.tasks.segment.task import Segment
 from registry import UNLABELLED, FusionError, register_metric
 from registry.catalogue import METRICS
+from registry.pooling import pooled_value, state_after
 from registry.testing import check_metric
 from tests.tasks.scoring import score
 
@@ -36,6 +37,12 @@ class ErrorRate(Metric):
 
     def compute(self):
         return self.counts[0] / self.counts[1]
+
+
+class WithoutReduction(ErrorRate):
+    def __init__(self, classes):
+        Metric.__init__(self)
+        self.add_state("counts", torch.zeros(2))
 
 
 class KeptErrors(ErrorRate):
@@ -93,7 +100,7 @@ def error_rate(pairs):
     return oracle.zero_one_loss(truth[truth != UNLABELLED], predicted[truth != UNLABELLED])
 
 
-@pytest.mark.parametrize("kind", [ErrorRate, KeptErrors, Nested])
+@pytest.mark.parametrize("kind", [ErrorRate, WithoutReduction, KeptErrors, Nested])
 def test_any_metric_is_pooled_and_resampled_by_sample(kind, pairs, scratch_registry):
     register_metric("errors")(kind)
     check_metric("errors")
@@ -111,6 +118,13 @@ def test_any_metric_is_pooled_and_resampled_by_sample(kind, pairs, scratch_regis
         folds[index % 2].update(str(index), *pair)
     pooled = folds[0].pooled([fold.compute() for fold in folds])
     assert pooled.figures() == pytest.approx(scores.figures())
+
+
+def test_a_metric_that_joins_its_own_states_is_pooled_too():
+    samples = [tuple(torch.randn(2, count) + count / 9) for count in (9, 30)]
+    states = [state_after(PearsonCorrCoef(), *sample) for sample in samples]
+    expected = np.corrcoef(*(torch.cat(own) for own in zip(*samples, strict=True)))[0, 1]
+    assert pooled_value(PearsonCorrCoef(), states) == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_metric_that_cannot_be_pooled_is_refused(pairs, scratch_registry):

@@ -187,6 +187,7 @@ def test_two_processes_score_an_odd_number_of_boards_as_one_does(quick, tmp_path
     fusion.prepare(dataset, tmp_path / "boards.h5")
 
     settings = [*quick, "train.devices=2", "train.ema=0.5", "train.accumulate=2"]
+    settings.append("train.metrics=mcc")
     run = fusion.train("hsi", tmp_path / "boards.h5", tmp_path / "run", settings)
     distributed = run.history()[-1]["val_miou"]
     # Validation runs the network unfolded, so the single process must too, for equal rounding.
@@ -194,7 +195,8 @@ def test_two_processes_score_an_odd_number_of_boards_as_one_does(quick, tmp_path
         replace(restore(run), is_trained=False),
         selection_for(run, None, "test"),
     )
-    assert distributed == model.score(selection, ids[4:7])[0].miou
+    (alone,) = model.score(selection, ids[4:7])
+    assert (distributed, run.history()[-1]["val_mcc"]) == (alone.miou, alone.mcc)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 from pydantic import BaseModel, computed_field
 
 from fusion.io.documents import read_versioned
@@ -156,7 +156,7 @@ def _trials(searches: Sequence[SearchResult]) -> Table:
             trial.number,
             trial.state,
             trial.score,
-            *(_text(trial.settings[key]) if key in trial.settings else None for key in keys),
+            *(_text(trial.settings[key]) if key in trial.settings else "" for key in keys),
         ]
         for one in searches
         for trial in one.trials
@@ -194,6 +194,7 @@ def _plots(search: SearchResult) -> Iterator[plots.Plot]:
         )
         if key in search.logarithmic and values:
             axes.set_xscale("log")
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=5))
             axes.xaxis.set_major_formatter("{x:g}")
             axes.xaxis.set_minor_formatter("")
         yield plots.as_plot(axes, key, f"The score against {key}")

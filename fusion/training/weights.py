@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from fusion.model.network import Network
-from fusion.recipe.loading import Overrides, changed, load_recipe
+from fusion.recipe.loading import Overrides, changed, leaves, load_recipe, parse_overrides
 from fusion.recipe.schema import Recipe
 from fusion.runs.identity import identified
 from fusion.runs.record import Run, open_run
@@ -64,10 +64,17 @@ def save_model(
         overwrite: Replace a different run in `out`.
     """
     model = getattr(model, "_orig_mod", model)  # Inside torch.compile.
-    recipe, is_plain = load_recipe(recipe, overrides), not isinstance(model, Network)
+    store, is_plain = open_store(data), not isinstance(model, Network)
+    changes = dict(leaves(parse_overrides(overrides)))
+    of_class = {k: v for k, v in changes.items() if is_plain and k.startswith("model.network")}
+    recipe = load_recipe(recipe, {k: v for k, v in changes.items() if k not in of_class})
     if recipe.model.family != "network":
         raise FusionError("This recipe is for a classical model. Choose one for a network.")
-    plan = plan_run(_naming(type(model), recipe) if is_plain else recipe, open_store(data))
+
+    # Fitted before the class is named, so that the bands and scales are those of its datasets.
+    plan = plan_run(recipe, store)
+    if is_plain:
+        plan = plan_run(changed(_naming(type(model), plan.recipe), of_class, "Overrides"), store)
     selection, source = plan.selection(), plan.record.source
 
     trained_on = [trained_on] if isinstance(trained_on, str) else list(trained_on)

@@ -71,6 +71,14 @@ def test_folds_are_scored_only_where_no_member_trained(pool, recipe, tiny_store,
             fusion.evaluate(both)
 
 
+def test_detectors_get_a_threshold_of_their_own(train, tmp_path):
+    small = ["task=detect", "model.encoders.rgb=null", "model.widths=[8,8]", "train.steps=30"]
+    members = [train(*small, f"seed={seed}") for seed in (0, 1)]
+    both = fusion.ensemble(members, tmp_path)
+    assert both.outcome.chosen == pytest.approx(both.scores("val").choices(), abs=1e-3)
+    assert both.outcome.chosen not in [member.outcome.chosen for member in members]
+
+
 def test_runs_that_cannot_be_joined_are_refused(members, train, tmp_path):
     first = members[0]
     with pytest.raises(FusionError, match="2 to 100 different runs, and 1"):

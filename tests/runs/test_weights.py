@@ -97,6 +97,13 @@ def test_a_module_that_would_not_open_as_it_is_is_refused(
     assert not (tmp_path / "run").exists()
 
 
+def test_a_module_keeps_the_inputs_that_its_datasets_had(build, tiny_store, tmp_path):
+    taken = fusion.CropDataset("hsi", tiny_store).modalities
+    options = {"model.network": {"name": "mine", "gain": 2}}
+    saved = fusion.save_model(Mine(taken, gain=2), "hsi", tiny_store, tmp_path, options)
+    assert saved.record.modalities == taken
+
+
 def test_an_unregistered_class_is_refused(cube_only, tiny_store, tmp_path):
     with pytest.raises(FusionError, match="register_model"):
         fusion.save_model(nn.Conv2d(16, 4, 1), cube_only, tiny_store, tmp_path)

@@ -153,7 +153,7 @@ class _Job:
         for key, paths in sorted(self.inputs.items()):
             for path in paths:
                 is_text = path.suffix.lower() in (".json", ".txt")
-                beside = ()
+                beside: tuple = ()
                 if key in modalities:
                     beside = reference_files(path, modalities[key].reading, has_shared=True)
                 for one in filter(None, (path, *beside)):

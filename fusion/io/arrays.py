@@ -35,7 +35,7 @@ def from_array(
         bands: How many bands are expected, if that is known.
     """
     if isinstance(values, np.ma.MaskedArray):
-        hidden = from_array(np.ma.getmaskarray(values), name, axis, bands).values.any(axis=2)
+        hidden = from_array(np.ma.getmaskarray(values), name, axis, bands).values.max(axis=2) > 0
         return replace(from_array(values.data, name, axis, bands), transparent=hidden)
     if values.dtype == bool:
         values = values.astype(np.uint8)

@@ -103,10 +103,11 @@ def _plain(raw: RawCube, name: str) -> RawCube:
         for listed in (raw.wavelengths, raw.gain, raw.offset)
     )
     divisor, offset = float(raw.divisor), offset if offset and any(offset) else None
-    if gain and len(set(gain)) == 1 and math.isclose(gain[0] * divisor, 1, rel_tol=1e-6):
-        gain, offset = None, offset and tuple(term * divisor for term in offset)  # Said twice.
-    if gain and len(set(gain)) == 1 and gain[0] > 0 and not offset:
-        gain, divisor = None, float(f"{divisor / gain[0]:.12g}")
+    factor = gain[0] if gain and len(set(gain)) == 1 else 0
+    if math.isclose(factor * divisor, 1, rel_tol=1e-6):  # The file states its scale twice.
+        gain, offset = None, offset and tuple(term * divisor for term in offset)
+    elif factor > 0 and not offset:
+        gain, divisor = None, float(f"{divisor / factor:.12g}")
     return replace(
         raw,
         name=raw.name or name,

@@ -6,11 +6,12 @@ import numpy as np
 
 from registry import FusionError
 
-_CERTAIN = np.float32(
-    [-9999, -99999, -999999, -32768, -32767, -(2**31), 9999, 99999, 32767, 65535, 2**31, 2**32]
+_CERTAIN = np.array(
+    [-9999, -99999, -999999, -32768, -32767, -(2**31), 9999, 99999, 32767, 65535, 2**31, 2**32],
+    np.float32,
 )
 """What programs write for "not measured"."""
-_POSSIBLE = np.float32([-999, -99, -1])
+_POSSIBLE = np.array([-999, -99, -1], np.float32)
 """These are also written, but noise can reach them by chance."""
 _KNOWN = {*_CERTAIN.tolist(), *_POSSIBLE.tolist()}
 _ABSURD = 1e12
@@ -81,7 +82,7 @@ class Bulk:
         if extreme in _CERTAIN:
             # Glare also reaches a type's highest value, but through the values below it.
             between = (values / extreme > 0.5) & ~here & ~np.isin(values, _CERTAIN)
-            return extreme < 0 or not between.any()
+            return bool(extreme < 0 or not between.any())
         if extreme == -1:
             return self.is_float and is_flat and values.shape[2] > 3
         if extreme in _POSSIBLE:
@@ -90,4 +91,4 @@ class Bulk:
         is_spectrum = values.shape[2] >= 3
         if is_flat and is_spectrum and abs(extreme) > _FAR * reach:
             return True
-        return not self.is_clipped and (extreme < -_FAR * reach or extreme > 1e6 * reach)
+        return not self.is_clipped and not -_FAR * reach <= extreme <= 1e6 * reach

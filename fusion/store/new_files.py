@@ -1,8 +1,9 @@
 """Open one modality's new files as the training files were opened, and check their values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +19,8 @@ from fusion.store.sampling import examine
 from registry import FusionError, RawCube
 
 Source = str | Path | np.ndarray
-Inputs = Mapping[str, Source | Sequence[Source]]
-"""A file or array for each modality and extra input, or a list for a modality of several files."""
+Inputs = Mapping[str, Any]
+"""A `Source` for each modality and extra input, or a list for a modality of several files."""
 
 REFERENCES = ("white", "dark")
 

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 import fusion
+from fusion.data.selection import Selection
 from fusion.io.envi import write_envi
+from fusion.recipe.schema import DataConfig
 from fusion.store import sampling
 from fusion.store.files import open_scene
 from registry import FusionError
@@ -139,3 +141,15 @@ def test_the_same_pixels_in_another_layout(folder, monkeypatch, interleave, orde
 @pytest.mark.parametrize("name", ["neon_trees", "mfnet"])
 def test_real_sets_raise_no_alarm(real_data, name):
     assert fusion.inspect(real_data / name).kind == "dataset"
+
+
+def test_a_leak_is_seen_in_another_interleave_and_by_the_files_own_hash(folder):
+    def selection(**splits):
+        folder.out.unlink(missing_ok=True)
+        return Selection(folder.store(splits=splits), DataConfig())
+
+    first = selection(train=["a", "b"], val=["c"], test=["d"])
+    seen, own_hash = first.fingerprints("train"), first.store.record("b").fingerprints["hsi"]
+    write_envi(folder.files("a")["hsi"], folder.cubes["a"], folder.wavelengths, "bsq")
+    second = selection(train=["d"], val=["c"], test=["a", "b", "e"])
+    assert (second.leaked(seen), second.leaked({own_hash})) == (["a", "b"], ["b"])

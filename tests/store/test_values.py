@@ -134,3 +134,21 @@ def test_a_store_that_is_replaced_never_mixes_old_and_new(folder):
     np.testing.assert_array_equal(store.labels("a"), old)
     with pytest.raises(FusionError, match="replaced"):
         pickle.loads(sent).labels("a")
+
+
+@pytest.mark.parametrize("options", [{}, {"clip": [0, 0.5]}, {"bands": [1, 0]}, {"no_data": 255}])
+def test_held_files_give_what_files_that_are_read_again_give(folder, whole, monkeypatch, options):
+    for board, cube in folder.cubes.items():
+        cube = (cube * 250).astype("u1")
+        cube[0, 0] = 255
+        folder.set_cube(board, cube, **{"reflectance scale factor": 250})
+    folder.options("hsi", **options)
+    expected = folder.cubes["a"][..., options.get("bands", slice(None))]
+    expected = expected.clip(0, 125) if "clip" in options else expected
+
+    for room in (10**6, 0):
+        monkeypatch.setattr("fusion.store.building.journal.HELD_BYTES", room)
+        folder.out.unlink(missing_ok=True)
+        window = whole(folder.store().scene("a", ["hsi"]))
+        assert window.valid[0, 0] != ("no_data" in options)
+        np.testing.assert_array_equal(window.values["hsi"][window.valid], expected[window.valid])

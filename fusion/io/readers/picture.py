@@ -89,7 +89,7 @@ def _in_16_bits(image: ImageFile.ImageFile, content: bytes) -> tuple[np.ndarray,
     """The pixels and the value of white, where Pillow would keep only 8 bits of a colour."""
     white = 65535 if image.format == "PNG" and content[_PNG_DEPTH] == 16 else 255
     if image.format == "PPM" and image.tile[0].codec_name == "ppm":
-        white = image.tile[0].args[-1]  # type: ignore[index]
+        white = int(image.tile[0].args[-1])  # type: ignore[index]
     if white <= 255:
         return None
     image.load()  # OpenCV would pass over some kinds of damage.

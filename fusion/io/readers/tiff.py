@@ -47,7 +47,7 @@ class Tiff(Reader):
             if is_overruled or _has_a_band_a_page(file):
                 return self._with_header(self._from_pages(file))
             orientation = page.tags.valueof("Orientation", 1)
-            mapped = _mapped(page, self.path, file.byteorder)
+            mapped = _mapped(page, self.path)
         raw = read_gdal(self.path, values=mapped, orientation=orientation, driver="GTiff")
         return self._with_header(raw)
 
@@ -91,13 +91,13 @@ def _has_a_band_a_page(file: "TiffFile") -> bool:
     return second.shape == first.shape and not (second.is_mask or second.is_reduced)
 
 
-def _mapped(page: "TiffPage", path: Path, byte_order: str) -> np.ndarray | None:
+def _mapped(page: "TiffPage", path: Path) -> np.ndarray | None:
     """The values as (lines, samples, bands), if the file holds them plainly."""
     is_plain = page.photometric in (_GREY, _RGB) and page.imagedepth == 1 and all(page.dataoffsets)
     if not (is_plain and page.is_memmappable and page.dtype and page.dtype.kind in "uif"):
         return None
     planes, _, lines, samples, bands = page.shaped
-    dtype = page.dtype.newbyteorder(byte_order)
+    dtype = page.dtype.newbyteorder(page.parent.byteorder)
     values = np.memmap(path, dtype, "r", page.dataoffsets[0], (planes, lines, samples, bands))
     return np.asarray(values[0] if planes == 1 else np.moveaxis(values[..., 0], 0, 2))
 

@@ -96,7 +96,7 @@ def _references(
     shared = [k for k in kinds if is_for_all and len({fact.references[k] for fact in facts}) == 1]
     references = open_capture(capture, facts[0].band_axis).references if shared else None
     own = [kind for kind in kinds if kind not in shared]
-    return references and SharedReferences.of(references), own
+    return SharedReferences.of(references) if references else None, own
 
 
 def _number_type(facts: Sequence[CaptureFacts]) -> tuple[str, float]:

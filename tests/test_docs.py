@@ -142,6 +142,26 @@ def test_a_format_of_ones_own_and_arrays_in_memory(follow):
     assert (labels == (names["cubes"]["c"][..., 0] > 0.5)).all()
 
 
+def test_one_scene_and_its_bands(follow):
+    random, wavelengths = np.random.default_rng(0), np.arange(400, 640, 20)
+    truth = np.arange(1, 5, dtype="u1").reshape(2, 2).repeat(16, 0).repeat(16, 1)
+    cube = random.normal(0.4, 0.02, (32, 32, 12)).astype("f4")
+    cube[..., 7] += 0.1 * truth
+    is_train = random.random(truth.shape) < 0.2
+    Path("scene").mkdir(exist_ok=True)
+    write_envi(Path("scene/cube.img"), cube, wavelengths.tolist(), "bsq")
+    Image.fromarray(truth + random.random(truth.shape, "f4")).save("scene/heights.tif")
+    Image.fromarray(truth * is_train).save("scene/train.png")
+    Image.fromarray(truth * ~is_train).save("scene/test.png")
+
+    follow("scenes.md", ["train.batch=2"])
+    assert np.sum(fusion.open_run("runs/drawn").scores().confusion) == truth.size - 4 * 30
+    assert Image.open("runs/scene/map.png") and Image.open("map/labels.png").size == (32, 32)
+
+    assert 7 in follow("bands.md", ["train.batch=2"])["summary"].bands
+    assert fusion.open_run("runs/five").record.modalities["hsi"].channels == 5
+
+
 def test_a_loop_of_ones_own(follow, with_store):
     names = follow("own-loop.md")
 

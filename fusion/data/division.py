@@ -42,8 +42,25 @@ class Division:
         return regions_of(only(self.labels, self.pool)) * self.testable
 
 
+_latest: dict[tuple[str, str], Division] = {}
+"""A run asks for its split several times, and a large scene's takes seconds."""
+
+
 def divide(store: Store, data: DataConfig) -> Division:
-    """Split the scene of `store` as `data` asks. The same arguments give the same split."""
+    """Split a scene's labelled pixels. The same arguments give the same split.
+
+    Args:
+        store: A store of one scene.
+        data: A bound recipe's `data`.
+    """
+    key = store.fingerprint, data.model_dump_json(exclude={"scales", "bands"})
+    division = _latest.get(key) or _divide(store, data)
+    _latest.clear()
+    _latest[key] = division
+    return division
+
+
+def _divide(store: Store, data: DataConfig) -> Division:
     labels, maps = _labels_of(store, data.labels)
     labelled, folds = labels != UNLABELLED, data.folds
     random = np.random.default_rng(

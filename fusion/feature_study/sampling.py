@@ -84,8 +84,8 @@ def _windows(selection: Selection, name: str, places: Sequence[Places]) -> Itera
     """Small boards share a stack, since each call of a family has a fixed cost."""
     waiting: list[np.ndarray] = []
     for own in places:
-        scene = selection.store.scene(own.board, [name])
-        values = scene.arrays[name]
+        scene = selection.scene(own.board, [name])
+        values = scene.read(slice(0, scene.shape[0]), slice(0, scene.shape[1])).values[name]
         rows, columns = (side // own.size for side in scene.shape)
         side = own.size * len(values) // scene.shape[0]
         shape = (rows, side, columns, side, values.shape[2])

@@ -106,7 +106,8 @@ def test_bands_of_another_camera_are_refused(tiny_store, chosen):
         seen(tiny_store, f"data.bands.hsi={chosen[0]}")
 
 
-def test_bands_of_many_samples(tiny_store, tmp_path):
+def test_bands_of_many_samples(tiny_store, tmp_path, monkeypatch):
+    monkeypatch.setattr("fusion.band_selection.command.FITTED_PIXELS", 200)
     summary = fusion.bands(tiny_store, 1, tmp_path, split="val")
     assert len(summary.bands) == 1 and summary.point("chosen").gain_interval is None
 

@@ -6,6 +6,7 @@ from PIL import Image
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, cohen_kappa_score
 
 import fusion
+from fusion.data.crops import Crops
 from fusion.training.plan import plan_run
 from registry import FusionError
 
@@ -97,3 +98,17 @@ def test_an_option_of_an_encoder_that_the_rules_chose_can_be_set(mapped):
     recipe = fusion.load_recipe("hsi", ["model.encoders.hsi.1.levels=2"])
     _, means = plan_run(recipe, mapped).recipe.model.encoders["hsi"]
     assert (means.name, means.options["levels"]) == ("local_means", 2)
+
+
+def test_a_lone_sample_is_shuffled_within_itself(mapped_run):
+    probes = fusion.probe(mapped_run)
+    shuffled = [own.score for own in probes.probes if own.kind == "shuffled"]
+    assert len(shuffled) == 2 and max(shuffled) < probes.undisturbed - 0.05
+
+
+def test_statistics_come_from_one_island_of_data_at_a_time(farm, select):
+    rows, columns = np.indices(farm.truth.shape) % 12
+    has_data = (farm.truth < 4) & (farm.truth > 0) & (rows > 7) & (columns > 7)
+    store = farm.store("islands", cube=np.where(has_data[..., None], farm.cube, np.nan))
+    crops = Crops(select(store, margin=0), 24).fitting_samples(2**13)["hsi"]
+    assert max(crop[0, 2].std() for crop in crops) < 0.05 < np.std([c[0, 2].mean() for c in crops])

@@ -12,6 +12,10 @@ class Batch(NamedTuple):
 
     An augmentation of values is a module from one batch to another. It runs on the training
     device, before standardisation, and draws from torch's generator, which is seeded each step.
+
+    Args:
+        inputs: By modality, real values as (b, channels, rows × scale, columns × scale).
+        labels: The task's targets. For segmentation, (b, rows, columns) class numbers.
     """
 
     inputs: dict[str, Tensor]

@@ -35,6 +35,11 @@ class Catalogue:
         self._plugins: dict[str, Plugin] = {}
 
     def register(self, name: str) -> Callable[[Factory], Factory]:
+        """A class decorator that names a plug-in of its kind, so that recipes can use it.
+
+        Args:
+            name: A name that no plug-in of this kind has yet.
+        """
         if not isinstance(name, str):
             raise FusionError(f'Give the decorator a name: @register_{self.kind}("my_name").')
 

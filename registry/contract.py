@@ -13,7 +13,14 @@ PICTURE_CHANNELS = 4
 
 @dataclass(frozen=True)
 class Modality:
-    """One input. `scale` is its pixels per frame pixel along each axis; wavelengths are in nm."""
+    """One input of a network.
+
+    Args:
+        name: Its name in the store.
+        channels: How many channels or bands it has.
+        wavelengths: Each band's wavelength in nm, if known.
+        scale: Its pixels for each frame pixel, along each axis.
+    """
 
     name: str
     channels: int
@@ -36,7 +43,12 @@ class Modality:
 
 @dataclass(frozen=True)
 class Level:
-    """One map of a pyramid. `stride` is in frame pixels, a power of two, and can be below 1."""
+    """One map of a pyramid.
+
+    Args:
+        channels: How many channels it has.
+        stride: The side of its cells in frame pixels: a power of two, which can be below 1.
+    """
 
     channels: int
     stride: float

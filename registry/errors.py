@@ -11,7 +11,13 @@ class FusionError(Exception):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> FusionError:
-    """The error for a name that does not exist, with the nearest one that does."""
+    """The error for a name that does not exist, with the nearest one that does.
+
+    Args:
+        kind: What sort of thing was named, such as "encoder".
+        name: The name that was given.
+        known: The names that exist.
+    """
     choices = sorted(known)
     nearest = difflib.get_close_matches(name, choices, n=1)
     guess = f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -59,7 +59,11 @@ class Windows:
 
 
 class Feature(ABC):
-    """A family of features. Only those of kind `spectral` are given cubes."""
+    """A family of features. Only those of kind `spectral` are given cubes.
+
+    Args:
+        modality: The input whose windows it describes.
+    """
 
     kind: str
     names: Sequence[str]

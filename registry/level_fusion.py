@@ -18,6 +18,9 @@ class LevelFusion(nn.Module):
 
     One instance is built for each level. Its first argument is the number of modalities, and it
     gets the level's `channels` and `stride` if its constructor has arguments of those names.
+
+    Args:
+        modalities: How many modalities are joined.
     """
 
     stage: ClassVar[str] = "features"

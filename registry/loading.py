@@ -12,7 +12,11 @@ _loaded: dict[Path, bytes] = {}
 
 
 def load_plugin(*files: str | Path) -> None:
-    """Run files for their decorators. Loading one again does nothing unless it was edited."""
+    """Run files for their decorators. Loading one again does nothing unless it was edited.
+
+    Args:
+        *files: Python files.
+    """
     for file in files:
         _load(file)
 

@@ -52,6 +52,16 @@ def features(
 
     About `windows` windows of each size are drawn, equally many from each board. Forests learn on
     the training boards and are judged on the others.
+
+    Args:
+        data: The store.
+        out: The folder for the report and its tables.
+        sizes: The windows' sides, in frame pixels.
+        windows: About how many windows of each size to draw.
+        families: The registered feature families to use. By default, all.
+        classes: The classes that count as component. By default, all.
+        plugins: Python files of plug-ins to load first.
+        overwrite: Replace another result in `out`.
     """
     load_plugin(*plugins)
     store, folder = open_store(data), Path(out)

@@ -22,7 +22,11 @@ class Entry(BaseModel):
 
 
 def list(*, plugins: Sequence[str | Path] = ()) -> dict[str, builtins.list[Entry]]:
-    """Entries by kind: encoder, fusion, decoder, model, loss, augmentation, recipe and study."""
+    """Every plug-in, recipe and study, by kind.
+
+    Args:
+        plugins: Python files of plug-ins to load first.
+    """
     load_plugin(*plugins)
     found = {kind: [*map(_plugin, each.all().values())] for kind, each in CATALOGUES.items()}
     for kind, folder in (("recipe", "recipes"), ("study", "studies")):

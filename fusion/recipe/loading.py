@@ -42,6 +42,12 @@ def locate(name: str | Path, kind: str, beside: Path = Path()) -> Path:
 
 
 def load_recipe(source: str | Path | Recipe, overrides: Overrides = ()) -> Recipe:
+    """Read and check a recipe. Its rules are applied later, once it meets a store.
+
+    Args:
+        source: A built-in name, a YAML file or a recipe.
+        overrides: Changes, as `["train.steps=50"]` or `{"train.steps": 50}`.
+    """
     recipe = source if isinstance(source, Recipe) else _read(locate(source, "recipes"), MAX_BASES)
     return changed(recipe, overrides, "Overrides")
 

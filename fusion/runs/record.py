@@ -120,6 +120,13 @@ def evaluation_of(task: str) -> type[Evaluation]:
 
 @dataclass(frozen=True)
 class Run:
+    """A run folder, as `train` and `open_run` return it.
+
+    Args:
+        folder: Where it lies.
+        record: What its `run.json` holds.
+    """
+
     folder: Path
     record: Record
 
@@ -159,7 +166,11 @@ class Run:
 
 
 def open_run(folder: str | Path | Run) -> Run:
-    """Read a run's record. This loads no weights and runs no code."""
+    """Read a run's record. This loads no weights and runs no code.
+
+    Args:
+        folder: The run folder.
+    """
     if isinstance(folder, Run):
         return folder
     path = Path(folder) / RECORD

@@ -64,6 +64,9 @@ class Store:
     """A prepared dataset. It can be pickled, and each process opens the file for itself.
 
     A `grid` is the name of the modality whose own pixels are meant; None means the frame.
+
+    Args:
+        path: The file that `prepare` wrote.
     """
 
     def __init__(self, path: str | Path) -> None:

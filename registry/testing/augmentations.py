@@ -14,6 +14,12 @@ from registry.testing.subjects import CUBE, PHOTO, Subject, plugin_of, random_ma
 
 
 def check_augmentation(augmentation: Subject, **options: Any) -> None:
+    """Check what an augmentation returns, and that the seed decides its draws.
+
+    Args:
+        augmentation: Its registered name, or its class.
+        **options: The plug-in's options.
+    """
     plugin = plugin_of(augmentation, AUGMENTATIONS)
     modalities = {"rgb": PHOTO, "hsi": CUBE}
     with reported():

@@ -13,6 +13,13 @@ from registry.testing.subjects import PHOTO, Subject, plugin_of, reported
 
 
 def check_feature(feature: Subject, modality: Modality = PHOTO, **options: Any) -> None:
+    """Check a feature family on windows of several sizes.
+
+    Args:
+        feature: Its registered name, or its class.
+        modality: The input to try it on. By default, a photo.
+        **options: The plug-in's options.
+    """
     plugin = plugin_of(feature, FEATURES)
     random = np.random.default_rng(0)
     with reported():

@@ -13,6 +13,12 @@ from registry.testing.subjects import Subject, plugin_of, reported
 
 
 def check_loss(loss: Subject, **options: Any) -> None:
+    """Check that a loss prefers right answers and ignores unlabelled pixels.
+
+    Args:
+        loss: Its registered name, or its class.
+        **options: The plug-in's options.
+    """
     plugin = plugin_of(loss, LOSSES)
     with reported():
         module = plugin.build([900, 90, 10], options)

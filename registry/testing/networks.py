@@ -24,6 +24,13 @@ MakeMap = Callable[[Level], Tensor]
 
 
 def check_encoder(encoder: Subject, modality: Modality = CUBE, **options: Any) -> None:
+    """Check an encoder against the pyramid contract.
+
+    Args:
+        encoder: Its registered name, or its class.
+        modality: The input to try it on. By default, a cube of 30 bands.
+        **options: The plug-in's options.
+    """
     plugin = plugin_of(encoder, ENCODERS)
 
     def build(fitted: bool) -> nn.Module:
@@ -36,6 +43,12 @@ def check_encoder(encoder: Subject, modality: Modality = CUBE, **options: Any) -
 
 
 def check_fusion(head: Subject, **options: Any) -> None:
+    """Check a fusion head, with two modalities and with three.
+
+    Args:
+        head: Its registered name, or its class.
+        **options: The plug-in's options.
+    """
     plugin = plugin_of(head, FUSIONS)
     levels = LEVELS if stage_of(plugin) == "features" else LEVELS[:1]
     for names in (("rgb", "hsi"), ("rgb", "hsi", "height")):
@@ -47,6 +60,12 @@ def check_fusion(head: Subject, **options: Any) -> None:
 
 
 def check_decoder(decoder: Subject, **options: Any) -> None:
+    """Check that a decoder turns a pyramid into one map.
+
+    Args:
+        decoder: Its registered name, or its class.
+        **options: The plug-in's options.
+    """
     plugin = plugin_of(decoder, DECODERS)
     _check_module(
         plugin,
@@ -57,6 +76,13 @@ def check_decoder(decoder: Subject, **options: Any) -> None:
 
 
 def check_model(model: Subject, inputs: Sequence[Modality] = (PHOTO, CUBE), **options: Any) -> None:
+    """Check that a whole model turns its inputs into one map.
+
+    Args:
+        model: Its registered name, or its class.
+        inputs: The modalities to try it on. By default, a photo and a cube.
+        **options: The plug-in's options.
+    """
     plugin = plugin_of(model, MODELS)
     modalities = {modality.name: modality for modality in inputs}
     _check_module(

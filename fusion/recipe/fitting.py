@@ -63,7 +63,9 @@ def _keys(choices: Sequence[Choice]) -> list[str]:
 
 
 def _without(choice: Choice, keys: Sequence[str]) -> Choice:
-    kept = {key: value for key, value in choice.settings.items() if key not in keys}
+    """What is left of a choice once these keys, with all below them, are set otherwise."""
+    below = tuple(f"{key}." for key in keys)
+    kept = {key: own for key, own in choice.settings.items() if not f"{key}.".startswith(below)}
     return Choice(kept, choice.reason)
 
 

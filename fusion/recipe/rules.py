@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from fusion.recipe.facts import Choice, Facts
+from fusion.recipe.few_labels import FEW_LABELS
 from fusion.store.reader import StoredModality
 
 BACKBONE_CHANNELS = 16
@@ -26,6 +27,10 @@ def encoders(facts: Facts, inputs: Sequence[str]) -> Iterator[Choice]:
     for name in inputs:
         modality = facts.modalities[name]
         yield _backbone(modality, facts) if _is_picture(modality) else _spectral(modality, facts)
+    pictures = [name for name in inputs if _is_picture(facts.modalities[name])]
+    if _would_crowd_out_a_cube(facts, inputs):
+        settings = {f"model.encoders.{name}.dropout": 0.6 for name in pictures}
+        yield Choice(settings, "a backbone could learn so few labels by heart and ignore the cube")
 
 
 def sizes(facts: Facts, inputs: Sequence[str]) -> Iterator[Choice]:
@@ -60,7 +65,7 @@ def budget(facts: Facts, inputs: Sequence[str]) -> Iterator[Choice]:
     cost = sum(_cost(modality, facts) for modality in facts.modalities.values())
     settings: dict[str, Any] = {"train.steps": max(min(steps, 4800 / cost), 300)}
     if not _has_large_cube(facts):
-        settings |= {"train.pretrained_rate": 0.07}
+        settings["train.pretrained_rate"] = 0.02 if _would_crowd_out_a_cube(facts, inputs) else 0.07
         settings |= {"train.modality_heads": 0.3} if len(inputs) > 1 else {}
     yield Choice(settings, f"{facts.labelled:,} training pixels have labels")
     if facts.validation_samples < ENOUGH_TO_VALIDATE:
@@ -112,6 +117,11 @@ def _is_everyday(modality: StoredModality, facts: Facts) -> bool:
 def _has_large_cube(facts: Facts) -> bool:
     bands = max(one.channels * (not _is_picture(one)) for one in facts.modalities.values())
     return bands * facts.pixels / facts.samples >= LARGE_CUBE
+
+
+def _would_crowd_out_a_cube(facts: Facts, inputs: Sequence[str]) -> bool:
+    kinds = {_is_picture(facts.modalities[name]) for name in inputs}
+    return len(kinds) == 2 and facts.labelled <= FEW_LABELS and not _has_large_cube(facts)
 
 
 def _cost(modality: StoredModality, facts: Facts) -> float:

@@ -35,7 +35,8 @@ class TimmBackbone(nn.Module):
     backbone sees a finer input averaged down to that many pixels a frame pixel, and one
     convolution on the full input supplies the detail as the finest level.
     With `logarithm`, a picture's dark tones are spread first. `context` names a second backbone,
-    which keeps its weights and whose last map joins the coarsest level.
+    which keeps its weights and whose last map joins the coarsest level. In training, its maps
+    are zero in a share `dropout` of the crops, so that other modalities must do without them.
     `arguments` go to `timm.create_model`.
     """
 
@@ -51,6 +52,7 @@ class TimmBackbone(nn.Module):
         logarithm: bool = False,
         arguments: dict[str, Any] | None = None,
         context: str | None = None,
+        dropout: float = 0.0,
     ) -> None:
         super().__init__()
         self.net = _features(backbone, modality.channels, pretrained, max_stride, arguments or {})
@@ -65,7 +67,7 @@ class TimmBackbone(nn.Module):
                 layer.requires_grad_(False)
             if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride != (1, 1):
                 layer.__class__ = StridedDepthwise
-        self.context = None
+        self.dropout, self.context = dropout, None
         if context:
             self.context = TimmBackbone(modality, context, pretrained, max_stride=16)
             self.context.requires_grad_(not pretrained)
@@ -84,6 +86,9 @@ class TimmBackbone(nn.Module):
         maps = self._maps(shrunk)
         if self.context:
             maps[-1] = _with_context(maps[-1], self.context(shrunk)[-1])
+        if self.training and self.dropout:
+            kept = torch.rand_like(maps[0][:, :1, :1, :1]) >= self.dropout
+            maps = [map_ * kept for map_ in maps]
         return [self.detail(values), *maps] if self.detail else maps
 
     def _maps(self, values: Tensor) -> list[Tensor]:

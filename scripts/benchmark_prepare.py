@@ -4,6 +4,7 @@
 
 Every cube is float32 BIL of 1024 samples and 224 bands, so 1,100 lines are 1 GB. A pair is a square
 simulated cube of that side with an unregistered photo of up to 24 megapixels, for `prepare` alone.
+`--small 530` times that many registered pairs of 64 x 64 pixels and 32 bands.
 Each program runs in a fresh process. The memory figures need Linux.
 """
 
@@ -87,6 +88,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--lines", type=int, nargs="*", default=[1100])
     parser.add_argument("--pairs", type=int, nargs="*", default=[])
+    parser.add_argument("--small", type=int, nargs="*", default=[], help="numbers of samples")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--load-up-to", type=float, default=4, help="GB that spectral may load")
     options = parser.parse_args()
@@ -121,6 +123,13 @@ def main() -> None:
         seconds, peak = statistics.median(t for t, _ in runs), max(peak for _, peak in runs) / 1e6
         size = side * side * BANDS * 4 / 1e9
         print(f"| {size:.1f} GB and a photo | prepare | {seconds:.2f} | | {peak:.0f} |")
+
+    for count in options.small:
+        with tempfile.TemporaryDirectory() as folder:
+            write_dataset(folder, boards=count, size=(64, 64), bands=32, registered=True)
+            runs = [measure(ours, Path(folder)) for _ in range(options.repeats)]
+        seconds, peak = statistics.median(t for t, _ in runs), max(peak for _, peak in runs) / 1e6
+        print(f"| {count} small pairs | prepare | {seconds:.2f} | | {peak:.0f} |")
 
 
 if __name__ == "__main__":

@@ -64,14 +64,16 @@ class Colour(OnPhotos):
 class PhotoEffects(OnPhotos):
     """PCB-Vision's list for photos: colour shifts and jitter, channel shuffle, snow and blur."""
 
-    def __init__(self, modalities: Mapping[str, Modality], probability: float = 0.15) -> None:
+    def __init__(
+        self, modalities: Mapping[str, Modality], probability: float = 0.15, jitter: float = 0.2
+    ) -> None:
         from kornia import augmentation
 
         super().__init__(modalities)
         shift = 25 / 255
         self.effects = nn.Sequential(
             augmentation.RandomRGBShift(shift, shift, shift, p=probability),
-            augmentation.ColorJiggle(0.2, 0.2, 0.2, 0.2, p=probability),
+            augmentation.ColorJiggle(jitter, jitter, jitter, jitter, p=probability),
             augmentation.RandomChannelShuffle(p=probability),
             augmentation.RandomSnow((0.1, 0.3), (2.5, 2.5), p=probability),
             augmentation.RandomGamma((0.8, 1.2), p=probability),

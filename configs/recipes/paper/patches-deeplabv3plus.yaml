@@ -2,5 +2,5 @@
 base: _patches.yaml
 model:
   encoders:
-    hsi: {name: timm, backbone: resnet101, pretrained: false, arguments: {output_stride: 16}}
+    hsi: {name: timm, backbone: resnet101, pretrained: false, arguments: {output_stride: 16, zero_init_last: false}}
   decoder: {name: deeplabv3plus, width: 256}

@@ -2,5 +2,5 @@
 base: _patches.yaml
 model:
   encoders:
-    hsi: {name: timm, backbone: resnet34, pretrained: true}
+    hsi: {name: timm, backbone: resnet34.tv_in1k, pretrained: true}
   decoder: linknet

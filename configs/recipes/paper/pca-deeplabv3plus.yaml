@@ -4,5 +4,5 @@ model:
   encoders:
     hsi:
       - {name: pca, components: 3, fit_on: cube, whiten: false}
-      - {name: timm, backbone: resnet101, pretrained: false, arguments: {output_stride: 16}}
+      - {name: timm, backbone: resnet101, pretrained: false, arguments: {output_stride: 16, zero_init_last: false}}
   decoder: {name: deeplabv3plus, width: 256}

@@ -4,5 +4,5 @@ model:
   encoders:
     hsi:
       - {name: pca, components: 3, fit_on: cube, whiten: false}
-      - {name: timm, backbone: resnet34, pretrained: true}
+      - {name: timm, backbone: resnet34.tv_in1k, pretrained: true}
   decoder: linknet

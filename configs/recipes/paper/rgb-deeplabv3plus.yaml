@@ -2,5 +2,5 @@
 base: _rgb.yaml
 model:
   encoders:
-    rgb: {name: timm, backbone: resnet101, pretrained: false, arguments: {output_stride: 16}}
+    rgb: {name: timm, backbone: resnet101, pretrained: false, arguments: {output_stride: 16, zero_init_last: false}}
   decoder: {name: deeplabv3plus, width: 256}

@@ -2,5 +2,5 @@
 base: _rgb.yaml
 model:
   encoders:
-    rgb: {name: timm, backbone: resnet34, pretrained: true}
+    rgb: {name: timm, backbone: resnet34.tv_in1k, pretrained: true}
   decoder: linknet

@@ -12,6 +12,9 @@ from fusion.recipe.loading import changed
 from fusion.recipe.rules import RULES
 from fusion.recipe.schema import Fit, Recipe
 
+VALIDATIONS = 8
+LEAST_INTERVAL = 25
+
 
 def fitted(
     recipe: Recipe, facts: Facts, scaled_steps: Callable[[float], int], first: Sequence[Choice] = ()
@@ -37,6 +40,10 @@ def fitted(
     own = dict(recipe.fit.settings)
     result = changed(recipe.model_copy(update={"fit": Fit()}), settings, "The rules")
     result = changed(result, own, "Overrides")
+    if "budget" in recipe.fit.rules and not result.train.validate_every:
+        sparing = _sparing_validation(result, facts)
+        settings |= sparing.settings
+        result, choices = changed(result, sparing.settings, "The rules"), [*choices, sparing]
     standing = [_without(choice, list(own)) for choice in choices]
     return result, [
         Choice({key: settings[key] for key in choice.settings}, choice.reason)
@@ -56,6 +63,17 @@ def report_choices(choices: Iterable[Choice]) -> None:
         note("Fitted to the store. Any of these can be overridden:")
     for reason, alike in groupby(lines, lines.get):
         note("\n".join([f"- Since {reason}:", *alike]))
+
+
+def _sparing_validation(recipe: Recipe, facts: Facts) -> Choice:
+    """Fewer validations where the usual number would take over a tenth of the run."""
+    train, sample = recipe.train, facts.pixels / facts.samples
+    steps, crop = train.steps or 0, min((train.crop or facts.side) ** 2, sample)
+    # Learning from a pixel costs about three times as much as labelling it.
+    affordable = 3 * steps * train.batch * crop / (10 * sample * max(facts.validation_samples, 1))
+    every = -(-steps // max(int(affordable), 2))
+    is_needed = affordable < VALIDATIONS and every > LEAST_INTERVAL
+    return Choice({"train.validate_every": every} if is_needed else {}, "validation is slow")
 
 
 def _keys(choices: Sequence[Choice]) -> list[str]:

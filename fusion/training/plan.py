@@ -7,6 +7,7 @@ import numpy as np
 
 from fusion.data.selection import Selection
 from fusion.recipe.facts import Choice
+from fusion.recipe.fitting import LEAST_INTERVAL, VALIDATIONS
 from fusion.recipe.loading import changed
 from fusion.recipe.schema import Recipe
 from fusion.runs.identity import code_fingerprints, file_fingerprints, identified, parents_of
@@ -18,7 +19,6 @@ from fusion.tasks.metrics import metric_settings
 from fusion.training.fitting import automatic_steps, fit_to_store
 
 STEP_LIMITS = (100, 6000)
-VALIDATIONS = 8
 RECORDED_VERSIONS = ("pcb-fusion", "torch", "lightning", "timm", "kornia", "numpy", "scikit-learn")
 
 
@@ -48,7 +48,7 @@ def plan_run(recipe: Recipe, store: Store) -> Plan:
     steps = recipe.train.steps or automatic_steps(
         float(np.clip(task.usual_steps(selection), *STEP_LIMITS)), recipe
     )
-    every = recipe.train.validate_every or max(steps // VALIDATIONS, 25)
+    every = recipe.train.validate_every or max(steps // VALIDATIONS, LEAST_INTERVAL)
     settings = {"train.steps": steps, "train.validate_every": every, **task.settings(selection)}
     recipe = changed(recipe, settings | metric_settings(task), "The recipe")
 

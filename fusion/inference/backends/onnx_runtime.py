@@ -113,7 +113,7 @@ def open_export(path: Path) -> ExportedNetwork:
     with reading_errors(path):
         model = onnx.load_model_from_string(path.read_bytes())
         facts = {entry.key: entry.value for entry in model.metadata_props}
-        if facts.get("format_version") not in map(str, range(1, FORMAT_VERSION + 1)):
+        if facts.get("format_version") not in [*map(str, range(1, FORMAT_VERSION + 1))]:
             raise FusionError(
                 f"{path} was not written by `fusion export`, or by a later one. Export it again."
             )

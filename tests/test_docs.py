@@ -218,7 +218,7 @@ def test_weights_in_and_out(follow, with_store):
     sys.path.insert(0, str(Path.cwd()))  # As in a notebook.
     names = follow("weights.md")
 
-    assert names["logits"].shape[2:] == names["labels"].shape
+    assert names["logits"].shape == (1, 4, 48, 64)
     assert names["saved"].scores().confusion == names["run"].scores().confusion
     assert names["imported"].record.is_plain_module and names["stem"].record.files
     assert len(fusion.open_run("runs/both").record.members) == 2

@@ -146,8 +146,6 @@ def _scores_if_held(
 
 def _facts(record: Record, network: Network, reach: Reach) -> dict[str, str]:
     modalities = network.modalities
-    # An export travels, so it leaves out where the store was and which samples it held.
-    source = record.source.model_copy(update={"path": "", "splits": {}})
     facts = {
         "format_version": FORMAT_VERSION,
         "classes": record.classes,
@@ -158,7 +156,7 @@ def _facts(record: Record, network: Network, reach: Reach) -> dict[str, str]:
         "cell": network.cell,
         "reach": reach.pixels,
         "window_pixels": reach.window_pixels,
-        "record": record.model_copy(update={"source": source, "seen": []}).model_dump(mode="json"),
+        "record": record.without_data().model_dump(mode="json"),  # An export travels.
     }
     return {key: json.dumps(value) for key, value in facts.items()}
 

@@ -13,9 +13,11 @@ import torch
 import fusion
 from fusion.reporting import manifest
 from fusion.runs import record
+from fusion.runs.migration import is_same_run
 from fusion.store.manifest import VERSION
 from fusion.training import checkpoints
-from registry import FusionError
+from fusion.training.plan import plan_run
+from registry import FusionError, load_plugin
 from tests.formats.fixtures import BOARDS, WAVELENGTHS, board, write_fixtures
 
 KEPT = {path.name: path for path in Path(__file__).parent.glob("v[0-9]*")}
@@ -112,18 +114,31 @@ def test_training_gives_what_it_gave_in_the_first_release(tmp_path):
 
 @pytest.mark.parametrize(
     ("edit", "is_kept"),
-    [(None, True), ("plug-in", False), ("recipe", False), ("stage", False)],
+    [(None, True), ("plug-in", False), ("recipe", False), ("stage", False), ("rate", False)],
 )
 def test_a_first_format_run_with_a_plug_in_and_parents(edit, is_kept, tmp_path, scratch_registry):
     folder = shutil.copytree(KEPT["v1"], tmp_path / "copy")
     plugin, out = folder / "plugged/halved.py", folder / "plugged/study"
     if edit == "plug-in":
         plugin.write_text(plugin.read_text().replace("/ 2", "/ 3"))
-    if edit == "stage":  # As if it had been replaced since the run started from it.
+    stages = {"stage": ('"identity": "', '"identity": "0'), "rate": ('"rate": 0.', '"rate": 1.')}
+    if edit in stages:  # As if it had been replaced since the run started from it.
         (path,) = out.glob("runs/*.0/run.json")
-        path.write_text(path.read_text().replace('"identity": "', '"identity": "0'))
+        path.write_text(path.read_text().replace(*stages[edit]))
     overrides = ["train.rate=0.1"] * (edit == "recipe")
 
     study, store = folder / "plugged/warm.yaml", folder / "boards.h5"
     (run,) = fusion.ablate(study, store, out, overrides, plugins=[plugin], dry_run=True).runs
     assert run.finished == is_kept
+
+
+def test_a_first_format_run_is_another_with_other_parents(scratch_registry, monkeypatch):
+    monkeypatch.chdir(KEPT["v1"] / "plugged")
+    load_plugin("halved.py")
+    run = fusion.open_run(min(Path("study/runs").iterdir()))
+
+    def is_same(parents):
+        recipe = fusion.load_recipe(run.recipe, {"train.warm_start": list(parents)})
+        return is_same_run(run, plan_run(recipe, fusion.Store("../boards.h5")).record)
+
+    assert is_same(run.recipe.train.warm_start) and not is_same(run.recipe.train.warm_start[:1])

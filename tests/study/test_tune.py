@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 import fusion
+from fusion.reporting.tuning import SearchResult, TrialResult
 from fusion.study.trials import Pruner
 from registry import FusionError
 
@@ -77,6 +78,18 @@ def test_pruning_follows_the_median_in_the_metrics_direction(direction, stopped)
     pruner = Pruner(direction, tuple(earlier))
     assert [score for score in (0.15, 0.25) if pruner.stops({50: score})] == [stopped]
     assert not pruner.stops({10: stopped})
+
+
+@pytest.mark.parametrize(("higher_is_better", "best"), [(True, 2), (False, 1)])
+def test_the_best_trial_follows_the_metrics_direction(higher_is_better, best):
+    trials = [
+        TrialResult(number=number, settings={}, state="complete", score=score, runs=[])
+        for number, score in enumerate([0.5, 0.0, 0.9, 0.9])
+    ]
+    about = {"name": "", "metric": "", "folds": None, "keys": [], "logarithmic": []}
+    assert (
+        SearchResult(higher_is_better=higher_is_better, trials=trials, **about).best.number == best
+    )
 
 
 def test_folds_come_from_the_training_samples(recipes, tiny_store, tmp_path):

@@ -1,6 +1,8 @@
 """Measure the aligner beside SIFT + MAGSAC, ECC and kornia's ImageRegistrator.
 
 python scripts/benchmark_align.py pairs PCB_COMPONENTS      accuracy on simulated pairs
+python scripts/benchmark_align.py rigs PCB_COMPONENTS       the same with a lens and an uneven belt
+python scripts/benchmark_align.py sensors PAIRS             real pairs from unlike sensors
 python scripts/benchmark_align.py different PCB_COMPONENTS  refusal of different boards
 python scripts/benchmark_align.py real PCB_VISION_FIGURES   the two real pairs
 python scripts/benchmark_align.py speed                     time at PCB-Vision's sizes
@@ -19,8 +21,8 @@ import cv2
 import numpy as np
 import pandas as pd
 import typer
-from alignment_pairs import KINDS, board_name, make_pair, source_photos
-from alignment_peers import Answer, ecc, image_registrator, sift_magsac
+from alignment_pairs import KINDS, board_name, distorted, make_pair, source_photos
+from alignment_peers import ecc, image_registrator, sift_magsac
 
 from fusion.alignment.aligner import find_alignment
 from fusion.alignment.geometry import corners, distance, project, resizing, translation
@@ -38,12 +40,18 @@ class Part(StrEnum):
     report = "report"
 
 
-def ours(photo: Raster, cube: Raster, guess: np.ndarray | None = None) -> Answer:
+def ours(photo: Raster, cube: Raster, guess: np.ndarray | None = None) -> tuple[Transform, bool]:
     alignment = find_alignment(photo, cube, guess)
-    return alignment.homography, alignment.ok
+    return alignment.transform, alignment.ok
 
 
-METHODS = {"fusion": ours, "sift": sift_magsac, "ecc": ecc, "kornia": image_registrator}
+def peer(method: Callable, photo: Raster, cube: Raster) -> tuple[Transform, bool]:
+    homography, ok = method(photo, cube)
+    return Transform.of(homography), ok
+
+
+PEERS = {"sift": sift_magsac, "ecc": ecc, "kornia": image_registrator}
+METHODS = {"fusion": ours} | {name: partial(peer, method) for name, method in PEERS.items()}
 ALL = ",".join(METHODS)
 
 
@@ -56,8 +64,8 @@ def pairs(
     for source, kind in list(product(source_photos(folder, part), KINDS))[::every]:
         pair = make_pair(source, kind, seed)
         for method in methods.split(","):
-            homography, ok = METHODS[method](pair.photo, pair.cube)
-            rows.append((method, kind, pair.source, pair.error(homography), ok))
+            found, ok = METHODS[method](pair.photo, pair.cube)
+            rows.append((method, kind, pair.source, pair.error(found.forward), ok))
 
     table = pd.DataFrame(rows, columns=["method", "kind", "source", "error", "ok"])
     table["hit"] = table.ok & (table.error <= 1)
@@ -72,6 +80,51 @@ def pairs(
     by_kind = table.pivot_table("hit", "kind", "method", sort=False)
     misses = table[(table.method == "fusion") & ~table.hit]
     print(*(part.round(3).to_string() for part in (summary, by_kind, misses)), sep="\n\n")
+
+
+@app.command()
+def rigs(
+    folder: Path,
+    part: Part = Part.report,
+    seed: int = 200,
+    every: int = 1,
+    wander: float = 4,
+    lens: float = 0.05,
+) -> None:
+    """The same pairs through a lens and on an uneven belt. The error is the mean over the board."""
+    rows = []
+    for source, kind in list(product(source_photos(folder, part), KINDS))[::every]:
+        pair = distorted(make_pair(source, kind, seed), seed, wander, lens)
+        found, ok = ours(pair.photo, pair.cube)
+        planar = pair.mean_error(partial(project, found.homography))
+        rows.append((kind, pair.source, ok, pair.mean_error(found.forward), planar))
+
+    table = pd.DataFrame(rows, columns=["kind", "source", "ok", "error", "planar"])
+    hit = table.ok & (table.error < 0.4)
+    print(table[~hit].round(2).to_string())
+    print(
+        f"{len(table)} pairs: {hit.mean():.1%} ok and under 0.4 px, {(~table.ok).sum()} refused, "
+        f"{(table.ok & (table.error > 1.5)).sum()} ok but over 1.5 px. The median is "
+        f"{table.error.median():.2f} px, and {table.planar.median():.2f} by the homography alone."
+    )
+
+
+@app.command()
+def sensors(folder: Path, methods: str = ALL, every: int = 1) -> None:
+    """A result is right if its landmarks' mean error is within 2 px of the dataset's own."""
+    landmarks = list(json.loads((folder / "landmarks.json").read_text()).items())[::every]
+    for method in methods.split(","):
+        rows, start = [], time.process_time()
+        for name, marks in landmarks:
+            files = (folder / f"{name}_{side}.jpg" for side in ("moving", "frame"))
+            found, ok = METHODS[method](*map(open_raster, files))
+            gaps = found.forward(np.array(marks["moving"])) - marks["frame"]
+            rows.append((ok, np.linalg.norm(gaps, axis=1).mean() - marks["floor"]))
+        ok, over = map(np.array, zip(*rows, strict=True))
+        print(
+            f"{method}: {(ok & (over <= 2)).sum()} of {len(ok)} right and ok, "
+            f"{(ok & (over > 3)).sum()} ok but over 3 px, {time.process_time() - start:.1f} CPU s"
+        )
 
 
 @app.command()
@@ -101,18 +154,17 @@ def real(folder: Path, methods: str = ALL) -> None:
         labels = cv2.imread(str(folder / f"labels/{board}.png"), cv2.IMREAD_GRAYSCALE)
         points = np.argwhere(labels)[:, ::-1]
         answers = {method: METHODS[method](photo, cube) for method in methods.split(",")}
-        for name, (homography, ok) in (
-            answers | {"reference": (np.array(reference), True)}
-        ).items():
-            moved = project(homography @ np.linalg.inv(reference), points)
+        answers["reference"] = Transform.of(np.array(reference)), True
+        for name, (found, ok) in answers.items():
+            moved = found.forward(project(np.linalg.inv(reference), points))
             error = np.linalg.norm(moved - points, axis=1).mean()
-            left = _local_shift(photo, cube, homography, labels > 0) if error < 20 else np.nan
+            left = _local_shift(photo, cube, found, labels > 0) if error < 20 else np.nan
             print(f"board {board} {name}: {error:.2f} px, ok {ok}, local shift {left:.2f} px")
 
 
-def _local_shift(photo: Raster, cube: Raster, homography: np.ndarray, where: np.ndarray) -> float:
+def _local_shift(photo: Raster, cube: Raster, found: Transform, where: np.ndarray) -> float:
     """The median shift that OpenCV's dense optical flow still finds between the aligned pair."""
-    warped, _ = Warp(photo, Transform.of(homography), cube.shape).read(slice(None), slice(None))
+    warped, _ = Warp(photo, found, cube.shape).read(slice(None), slice(None))
     greys = [cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (display(cube), warped)]
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     shifts = flow.calc(*map(cv2.equalizeHist, greys), None)
@@ -135,8 +187,8 @@ def speed(methods: str = ALL, repeats: int = 5) -> None:
             jobs = {method: METHODS[method] for method in methods.split(",")}
             jobs["fusion, from a rig"] = partial(ours, guess=translation(3, -2) @ truth)
             for method, job in jobs.items():
-                seconds, (homography, _) = _fastest(partial(job, photo, cube), repeats)
-                error = distance(homography, truth, corners(photo.shape))
+                seconds, (found, _) = _fastest(partial(job, photo, cube), repeats)
+                error = distance(found.homography, truth, corners(photo.shape))
                 print(f"  {method}: {seconds:.3f} s, {error:.2f} px at the photo's corners")
             _time_warps(photo, truth, size, repeats)
 

@@ -4,6 +4,7 @@ Every unknown is scaled so that, before any patch is seen, it is believed to be 
 """
 
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -12,14 +13,15 @@ from fusion.alignment.geometry import affine, jacobian, project
 from fusion.alignment.patches import SIDE
 from fusion.alignment.plane import design_of
 
-PLANE, LENS, LINES, SWAY, FIELD = "plane", "lens", "lines", "sway", "field"
-"""`lines` shifts each scan line along the belt, and `sway` shifts it across."""
+PLANE, LENS, FIELD = "plane", "lens", "field"
+LINES, JITTER, SWAY = "lines", "jitter", "sway"
+"""Offsets of each scan line: slow ones along the belt, quick ones along it, slow ones across."""
 
 LENS_SPREAD = np.array([0.08, 0.01, 0.004, 0.004])
-_PLANE_SPREAD, _LINE_SPREAD, _FIELD_SPREAD = 30.0, 3.0, 2.0
+_PLANE_SPREAD, _FIELD_SPREAD = 30.0, 2.0
 """In pixels of the grid."""
-_LINE_REACH = 60.0
-"""Over about this many lines of the grid, a belt keeps its speed."""
+_WAVES = {LINES: (1, 3.0, 60.0), JITTER: (1, 1.5, 20.0), SWAY: (0, 3.0, 60.0)}
+"""The axis, the usual size, and the number of lines over which the offset changes little."""
 _MOST_LINE_STEPS = 128
 _FIELD_CELLS = 4
 
@@ -38,7 +40,7 @@ class Basis:
 
         steps = int(np.clip(np.ceil(self._extent[1] / (0.75 * SIDE)), 1, _MOST_LINE_STEPS))
         self._lines = self._offsets(np.array([0, steps]))
-        self._waves = _waves(np.arange(steps + 3) * self._extent[1] / steps) * _LINE_SPREAD
+        self._waves = cache(partial(_waves, np.arange(steps + 3) * self._extent[1] / steps))
 
         cells = np.ceil(_FIELD_CELLS * self._extent / np.sqrt(self._extent.prod()))
         self._field = self._offsets(cells.clip(1, 4 * _FIELD_CELLS).astype(int))
@@ -64,8 +66,7 @@ class Basis:
         if term == FIELD:
             weights = _weights(self._field, targets) * _FIELD_SPREAD
             return -np.einsum("nk,ab->nakb", weights, np.eye(2)).reshape(len(weights), 2, -1)
-        moves = _weights(self._lines, targets) @ self._waves
-        return -moves[:, None] * np.eye(2)[int(term == LINES), :, None]
+        return -np.tensordot(_weights(self._lines, targets), self._waves(term), 1)
 
     def model(self, matrix: np.ndarray, unknowns: dict[str, np.ndarray]) -> Distortion:
         """The model with these terms. The plane's unknowns are a correction to `matrix`."""
@@ -75,10 +76,8 @@ class Basis:
         lens = lines = field = None
         if LENS in unknowns:
             lens = replace(self._lens, coefficients=unknowns[LENS] * LENS_SPREAD)
-        if LINES in unknowns or SWAY in unknowns:
-            still = np.zeros(self._waves.shape[1])
-            both = np.column_stack([unknowns.get(SWAY, still), unknowns.get(LINES, still)])
-            lines = self._filled(self._lines, self._waves @ both)
+        if waves := [self._waves(term) @ unknowns[term] for term in _WAVES if term in unknowns]:
+            lines = self._filled(self._lines, np.sum(waves, axis=0))
         if FIELD in unknowns:
             field = self._filled(self._field, unknowns[FIELD] * _FIELD_SPREAD)
         return Distortion(matrix / matrix[2, 2], lens, lines, field)
@@ -102,9 +101,11 @@ def _weights(offsets: Offsets, points: np.ndarray) -> np.ndarray:
     return dense
 
 
-def _waves(places: np.ndarray) -> np.ndarray:
-    """Columns whose sum under standard normal weights is a smooth curve (Matérn, 5/2)."""
-    gaps = np.sqrt(5) * np.abs(places[:, None] - places) / _LINE_REACH
+def _waves(places: np.ndarray, term: str) -> np.ndarray:
+    """(places, 2, waves), whose sum under standard normal weights is a Matérn 5/2 process."""
+    axis, size, reach = _WAVES[term]
+    gaps = np.sqrt(5) * np.abs(places[:, None] - places) / reach
     variances, shapes = np.linalg.eigh((1 + gaps + gaps**2 / 3) * np.exp(-gaps))
     kept = variances > 1e-3
-    return shapes[:, kept] * np.sqrt(variances[kept])
+    waves = size * shapes[:, kept] * np.sqrt(variances[kept])
+    return waves[:, None] * np.eye(2)[axis, :, None]

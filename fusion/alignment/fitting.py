@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusion.alignment.basis import FIELD, LENS, LENS_SPREAD, PLANE, SWAY, Basis
+from fusion.alignment.basis import FIELD, JITTER, LENS, LENS_SPREAD, PLANE, SWAY, Basis
 from fusion.alignment.distortion import Distortion, Lens
 from fusion.alignment.patches import Matches
 
@@ -94,20 +94,20 @@ class Problem:
         covariance = np.linalg.inv(normal)[lens, lens] * np.outer(LENS_SPREAD, LENS_SPREAD)
         return np.linalg.inv(covariance * _NOISE**2)
 
-    def may_bend(self, usual: Terms) -> bool:
+    def may_bend(self, terms: Terms) -> bool:
         """A first look, with a lower bar, since patches that lie far off are not yet found."""
-        return self._calls_for(usual, (), _SMALL, clear=_CLEAR - 1)
+        return self._calls_for(terms, (), _SMALL, clear=_CLEAR - 1)
 
     def chosen(self, usual: Terms) -> Terms:
-        """Those of the `usual` terms that are called for, then each rarer one that is."""
+        """Add each rare term that is clearly called for, then drop each that hardly helps."""
         terms = usual
-        for term in usual:
+        for term, least in ((JITTER, _SMALL), (SWAY, _SMALL), (FIELD, _LARGE)):
+            if self._calls_for((*terms, term), terms, least):
+                terms = (*terms, term)
+        for term in terms:
             rest = tuple(other for other in terms if other != term)
             if self._held_out(terms).sum() < (1 + _SMALL / 3) * self._held_out(rest).sum():
                 terms = rest
-        for term in (SWAY, FIELD):
-            if self._calls_for((*terms, term), terms, _SMALL if term == SWAY else _LARGE):
-                terms = (*terms, term)
         return terms if self._calls_for(terms, ()) else ()
 
     def _calls_for(

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 
-from fusion.alignment.basis import LENS, LINES, Basis
+from fusion.alignment.basis import FIELD, LENS, LINES, SWAY, Basis
 from fusion.alignment.check import Evidence, colour_of, evidence_of, fills_a_square
 from fusion.alignment.distortion import Distortion, Lens
 from fusion.alignment.fitting import NARROW, WIDE, Problem, Terms
@@ -22,8 +22,10 @@ _FREE, _HELD = 0.003, 0.02
 """Pulls towards the model: one under which a patch may lie far off, and one for the last digits."""
 _MOST_ROUNDS = 7
 _SETTLED = 0.3
-_FEW_MATCHES = 60
+_FEW_MATCHES, _MANY = 60, 250
 _STRONGEST_LENS = 0.3
+_EXPLAINED = 0.8
+"""Where a plane explains this share of the detail, the rare terms get no look of their own."""
 
 
 @dataclass(frozen=True)
@@ -65,14 +67,7 @@ class Refiner:
             return self._planar(None)
         model = self._start()
         surfaces = self.surfaces(model)
-        problem = self._problem(model, surfaces, _FREE)
-        usual = (LINES,) if self._known else (LENS, LINES)
-        terms: Terms = ()
-        if len(problem.matches.centres) >= _FEW_MATCHES and problem.may_bend(usual):
-            problem = self._followed(problem, usual)
-            terms = problem.chosen(usual)
-            if not set(terms) <= set(usual):
-                problem = self._followed(problem, terms)
+        problem, terms = self._with_terms(model, surfaces)
         if terms or self._known:
             bent = problem.model(terms, problem.on_the_board(terms))
             if (result := self._bent(bent, terms)) is not None:
@@ -106,6 +101,27 @@ class Refiner:
 
     def _problem(self, model: Distortion, surfaces: Surfaces, pull: float) -> Problem:
         return Problem(self._basis, model, surfaces.matches(pull), self._known)
+
+    def _with_terms(self, model: Distortion, surfaces: Surfaces) -> tuple[Problem, Terms]:
+        """The terms that the patches call for, and their matches under a model that has them."""
+        problem = self._problem(model, surfaces, _FREE)
+        if len(problem.matches.centres) < _FEW_MATCHES:
+            return problem, ()
+        apart = fills_a_square(surfaces.centres) & surfaces.usable
+        sample = self._problem(model, surfaces[apart], _FREE) if apart.sum() > _MANY else problem
+
+        usual = (LINES,) if self._known else (LENS, LINES)
+        trials = [usual]
+        if self._fit.evidence.share < _EXPLAINED:
+            trials.append((*usual, SWAY, FIELD))
+        followed = next((terms for terms in trials if sample.may_bend(terms)), None)
+        if followed is None:
+            return problem, ()
+        problem = self._followed(problem, followed)
+        terms = problem.chosen(usual)
+        if not set(terms) <= set(followed):
+            problem = self._followed(problem, terms)
+        return problem, terms
 
     def _followed(self, problem: Problem, terms: Terms) -> Problem:
         """Take up the patches' shifts until they settle. Each round reaches further."""

@@ -4,10 +4,13 @@ Copies of one design match each other. But what sets two copies apart, such as a
 label or a scratch, must set their photos and their frames apart in the same direction.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import permutations
+from itertools import islice, permutations
+from math import comb
+from statistics import NormalDist
 
 import cv2
 import numpy as np
@@ -28,11 +31,14 @@ MOST_COPIES = 300
 
 _MOST_FAILURES = 8
 _SIGNATURE_SIDE = 28
-_ALIKE = 0.5
+_ALIKE = 0.4
+_MOST_TRIES = 3
+"""A sample is aligned with at most this many others that look like it."""
 _COMPARED_PIXELS = 256**2
-_CELL = 4
-_CLEAR = 4.0
-"""Standard errors. Chance passes this about once in 30,000 pairs."""
+_CELL, _SPOT = 4, 15
+_FALSE_ALARMS = 0.005
+"""How often chance may tip the sum over the whole board, in a group of any size."""
+_SAME_EDGES = 0.8
 
 
 @dataclass(frozen=True)
@@ -54,15 +60,22 @@ def swapped(pairs: Sequence[Candidate]) -> dict[int, int]:
 def _among_copies(pairs: Mapping[int, Candidate]) -> Iterator[tuple[int, int]]:
     if len(pairs) < 2:
         return
-    signatures = in_parallel(lambda pair: _signature(View(pair.frame())), [*pairs.values()])
-    for places in _look_alikes(signatures):
-        group = np.array([*pairs])[places].tolist()
-        compared = partial(_fields, leader=View(pairs[group[0]].frame()))
-        fields = in_parallel(compared, [pairs[index] for index in group])
-        copies = [index for index, own in zip(group, fields, strict=True) if own is not None]
+    found = in_parallel(lambda pair: _signature(View(pair.frame())), [*pairs.values()])
+    signatures, tries = dict(zip(pairs, found, strict=True)), Counter[int]()
+    while signatures:
+        leader, ways = signatures.popitem()
+        alike = (index for index, own in signatures.items() if (ways @ own[0]).max() > _ALIKE)
+        group = [leader, *islice((i for i in alike if tries[i] < _MOST_TRIES), MOST_COPIES - 1)]
+        if len(group) == 1:
+            continue
+        tries.update(group)
+        compared = partial(_fields, leader=View(pairs[leader].frame()))
+        fields = zip(group, in_parallel(compared, [pairs[index] for index in group]), strict=True)
+        copies = {index: own for index, own in fields if own is not None}
+        signatures = {index: own for index, own in signatures.items() if index not in copies}
         if len(copies) > 1:
-            crossed = _crossed(np.stack([own for own in fields if own is not None]))
-            yield from ((copies[first], copies[second]) for first, second in crossed)
+            order = [*copies]
+            yield from ((order[a], order[b]) for a, b in _crossed(np.stack([*copies.values()])))
 
 
 def _among_failures(pairs: Mapping[int, Candidate]) -> Iterator[tuple[int, int]]:
@@ -88,19 +101,6 @@ def _signature(view: View) -> np.ndarray:
     return np.hstack([ways.real, ways.imag]) / (np.linalg.norm(field) + 1e-6)
 
 
-def _look_alikes(signatures: Sequence[np.ndarray]) -> Iterator[list[int]]:
-    """Groups of two or more that look like their first."""
-    plain = np.stack([own[0] for own in signatures])
-    left = np.arange(len(signatures))
-    while len(left) > 1:
-        likeness = (signatures[left[0]] @ plain[left].T).max(0)
-        likeness[0] = 1
-        group = left[likeness > _ALIKE][:MOST_COPIES]
-        left = np.setdiff1d(left, group)
-        if len(group) > 1:
-            yield group.tolist()
-
-
 def _fields(pair: Candidate, leader: View) -> np.ndarray | None:
     """(2, rows, columns): the edges of both pictures on the leader's grid, if it is a copy."""
     frame = View(pair.frame())
@@ -122,11 +122,18 @@ def _crossed(fields: np.ndarray) -> Iterator[tuple[int, int]]:
     own = products.diagonal()
     concord = own[:, None] + own - products - products.T
     np.fill_diagonal(concord, np.inf)
+    bar = -NormalDist().inv_cdf(_FALSE_ALARMS / comb(len(fields), 2))
     for first, second in enumerate(concord.argmin(1).tolist()):
         # Where only one of the two was seen, both pictures differ alike, which is no evidence.
         seen = (fields[[first, second]] != 0).all((0, 1))
-        in_moving, in_frame = fields[first] - fields[second]
-        agreement = cv2.blur((in_moving * in_frame.conj()).real * seen, (_CELL, _CELL))
-        cells = agreement[::_CELL, ::_CELL]
-        if cells.sum() < -_CLEAR * np.linalg.norm(cells):
+        in_moving, in_frame = (fields[first] - fields[second]) * seen
+        agreement = (in_moving * in_frame.conj()).real
+        cells = cv2.blur(agreement, (_CELL, _CELL))[::_CELL, ::_CELL]
+        # Glare can tip the sum, but seldom draws the very same edges in both cameras.
+        both, one, other = (
+            cv2.blur(values, (_SPOT, _SPOT))
+            for values in (agreement, np.abs(in_moving) ** 2 + 0.03, np.abs(in_frame) ** 2 + 0.03)
+        )
+        has_spot = (both / np.sqrt(one * other)).min() < -_SAME_EDGES
+        if has_spot and cells.sum() < -bar * np.linalg.norm(cells):
             yield from ((first, second), (second, first))

@@ -14,7 +14,8 @@ from fusion.simulate.materials import Material, palette
 class Board:
     """Everything about a board follows from its seed and its number.
 
-    `homography` is the true map from the photo's pixel centres to the cube's.
+    `map_points` is the true map from the photo's pixel centres to the cube's. `homography` is that
+    map for a perfect lens and an even belt.
     """
 
     def __init__(
@@ -27,6 +28,8 @@ class Board:
         photo_size: tuple[int, int] | None = None,
         registered: bool = False,
         complementary: bool = False,
+        wander: float = 0.0,
+        lens: float = 0.0,
     ) -> None:
         self._seed = [seed, number]
         self._engraved = complementary
@@ -43,6 +46,15 @@ class Board:
             self.photo_size, self.homography = _mount_camera(rng, size, photo_size)
             room = np.minimum(room, self.homography.diagonal()[:2] * self.photo_size[::-1])
         self._materials = draw_board(rng, size, room, decoys=complementary)
+        self._lens = lens
+        self._belt = wander * _wandering(np.random.default_rng([*self._seed, 3]), size[0] * FINE)
+
+    def map_points(self, points: np.ndarray) -> np.ndarray:
+        """Where (n, 2) pixel centres of the photo lie in the cube."""
+        ideal = np.column_stack(self._undistorted(*points.T))
+        x, y = (ideal @ self.homography[:2, :2].T + self.homography[:2, 2]).T
+        lines = (np.arange(len(self._belt)) + 0.5) / FINE - 0.5
+        return np.column_stack([x, y - np.interp(y, lines + self._belt, self._belt)])
 
     def cube_labels(self, classes: np.ndarray) -> np.ndarray:
         """The class that covers most of each cube pixel, given each material's class."""
@@ -88,7 +100,9 @@ class Board:
 
     def _shares(self, rows: slice) -> np.ndarray:
         """(lines, materials, samples): how much of each cube pixel each material covers."""
-        fine = self._materials[rows.start * FINE : rows.stop * FINE]
+        nominal = np.arange(rows.start * FINE, rows.stop * FINE)
+        strayed = nominal + np.round(FINE * self._belt[nominal]).astype(int)
+        fine = self._materials.take(strayed, axis=0, mode="clip")
         lines, samples = rows.stop - rows.start, self.size[1]
         line, sample = np.arange(lines * FINE) // FINE, np.arange(samples * FINE) // FINE
         slots = (line[:, None] * len(Material) + fine) * samples + sample
@@ -99,15 +113,14 @@ class Board:
         """These rows of the photo, as materials or in their colours."""
         height, width = rows.stop - rows.start, self.photo_size[1]
         to_map = (_enlarging(np.full(2, FINE)) @ self.homography)[:2]
+        if self._lens:
+            return self._through_lens(rows, to_map, colours)
         to_map[:, 2] += to_map[:, 1] * rows.start
         reach = to_map[1] @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
         top = int(np.clip(reach.min() - 3, 0, len(self._materials) - 1))
         to_map[1, 2] -= top
 
-        part = self._materials[top : max(int(reach.max()) + 4, top + 1)]
-        if colours is not None:
-            part = cv2.GaussianBlur(colours.take(part, axis=0), (3, 3), 0.6)
-        method = cv2.INTER_NEAREST if colours is None else cv2.INTER_LINEAR
+        part, method = self._ground(top, reach.max(), colours)
         return cv2.warpAffine(
             part,
             to_map,
@@ -115,6 +128,30 @@ class Board:
             flags=method | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REPLICATE,
         )
+
+    def _through_lens(
+        self, rows: slice, to_map: np.ndarray, colours: np.ndarray | None
+    ) -> np.ndarray:
+        y, x = np.ogrid[rows, : self.photo_size[1]]
+        x, y = self._undistorted(x, y)
+        across, down = ((a * x + b * y + c).astype(np.float32) for a, b, c in to_map)
+        top = int(np.clip(down.min() - 3, 0, len(self._materials) - 1))
+        part, method = self._ground(top, down.max(), colours)
+        return cv2.remap(part, across, down - top, method, borderMode=cv2.BORDER_REPLICATE)
+
+    def _ground(
+        self, top: int, bottom: float, colours: np.ndarray | None
+    ) -> tuple[np.ndarray, int]:
+        """These rows of the map of materials, or their colours, and how to interpolate them."""
+        part = self._materials[top : max(int(bottom) + 4, top + 1)]
+        if colours is None:
+            return part, cv2.INTER_NEAREST
+        return cv2.GaussianBlur(colours.take(part, axis=0), (3, 3), 0.6), cv2.INTER_LINEAR
+
+    def _undistorted(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        down, across = (np.array(self.photo_size) - 1) / 2
+        gain = 1 + self._lens * ((x - across) ** 2 + (y - down) ** 2) / (across**2 + down**2)
+        return across + (x - across) * gain, down + (y - down) * gain
 
     def _engraving(self, rows: slice) -> np.ndarray:
         """Hatching on real chips, too fine to survive averaging over a cube pixel."""
@@ -137,6 +174,13 @@ def _mount_camera(
     slack = np.maximum(photo / finer - frame, 0) / 2 + 0.02 * np.minimum(photo / finer, frame)
     homography[:2, 2] = frame / 2 - homography[:2, :2] @ photo / 2 + rng.uniform(-slack, slack)
     return (int(photo[1]), int(photo[0])), homography
+
+
+def _wandering(rng: np.random.Generator, length: int) -> np.ndarray:
+    """A slow wave and a quicker one, which together stay within ±1."""
+    periods = rng.uniform((200, 80), (400, 160)) * FINE
+    phases = 2 * np.pi * (np.arange(length)[:, None] / periods + rng.random(2))
+    return np.sin(phases) @ [0.7, 0.3]
 
 
 def _enlarging(factors: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ def check_aligner(aligner: Subject, **options: Any) -> None:
     with reported():
         built = plugin.build(None, options)
         answer = ask_aligner(plugin, built, moving.clone(), frame.clone())
-        ask_aligner(plugin, built, moving.clone(), torch.zeros(1, 3, 40, 50))
+        ask_aligner(plugin, built, moving.clone(), scene[..., :40, :50].flip(2))
     assert answer is not None, f"The {plugin} finds nothing in two crops of one picture."
 
     if isinstance(answer, tuple):

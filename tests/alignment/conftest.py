@@ -1,7 +1,11 @@
+import json
+
 import cv2
 import numpy as np
 import pytest
 
+import fusion
+from fusion.simulate.dataset import write_dataset
 from fusion.simulate.layout import draw_board
 from fusion.simulate.materials import palette
 
@@ -35,3 +39,32 @@ def scan():
         return seen + np.random.default_rng(0).normal(0, 0.004, seen.shape).astype("f4"), truth
 
     return take
+
+
+@pytest.fixture(scope="session")
+def rig(tmp_path_factory):
+    """The folder of three boards, seen through a lens on an uneven belt."""
+    folder = tmp_path_factory.mktemp("rig")
+    write_dataset(folder, 3, 0, (128, 160), 16, photo_size=(430, 540), wander=4, lens=0.05)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def off(rig):
+    """A function from a board and a map of points to its mean error, in the middle of the photo."""
+
+    def error(board, map_points):
+        truth = json.loads((rig / "points.json").read_text())[board]
+        points, expected = (np.reshape(truth[key], (9, 9, 2))[2:7, 2:7] for key in truth)
+        return np.linalg.norm(
+            map_points(points.reshape(-1, 2)) - expected.reshape(-1, 2), axis=1
+        ).mean()
+
+    return error
+
+
+@pytest.fixture(scope="session")
+def bent(rig, tmp_path_factory):
+    """The rig's first pair, its alignment, and the folder that this was saved in."""
+    files, out = (rig / "rgb/board01.jpg", rig / "hsi/board01.hdr"), tmp_path_factory.mktemp("bent")
+    return files, fusion.align(*files, out), out

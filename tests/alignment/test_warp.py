@@ -87,3 +87,31 @@ def test_scans_longer_than_opencv_allows_and_sources_out_of_sight():
     warped, seen = warp_of(long, translation(900, 0), (30, 30)).read(*ALL)
     assert not seen.any()
     assert not warped.any()
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        [[0.006, 0, 3], [0, 0.25, 2], [0, 0, 1]],
+        [[0.2, 0.195, 0], [0.195, 0.2, 0], [0, 0, 1]],
+        [[0.3, 0, 0], [0, 0.3, 0], [0.01, 0.01, 1]],
+    ],
+    ids=["squeezed", "nearly a line", "a horizon in the frame"],
+)
+def test_a_nearly_degenerate_matrix_reads_the_source_only_a_few_times(matrix, monkeypatch):
+    sizes, blur = [], cv2.GaussianBlur
+    monkeypatch.setattr(
+        cv2, "GaussianBlur", lambda crop, *a, **k: sizes.append(crop.size) or blur(crop, *a, **k)
+    )
+    source = np.full((900, 1200), 99, np.uint8)
+    warped, seen = warp_of(source, np.array(matrix), (400, 400)).read(*ALL)
+    assert seen.any() and (warped[..., 0] == 99 * seen).all()
+    assert sum(sizes) < 3 * source.size
+
+
+def test_a_tile_that_draws_on_too_much_is_split_and_gives_the_same(monkeypatch):
+    values = cv2.GaussianBlur(np.random.default_rng(0).random((200, 240, 2), "f4"), (0, 0), 2)
+    expected, valid = warp_of(values, TILTED, (90, 80)).read(*ALL)
+    monkeypatch.setattr("fusion.alignment.warp._CROP_VALUES", 9000)
+    warped, seen = warp_of(values, TILTED, (90, 80)).read(*ALL)
+    assert (seen == valid).all() and warped == pytest.approx(expected, abs=1e-3)

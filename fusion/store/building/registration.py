@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -95,9 +96,9 @@ class _Registration:
         return next((list(placement.homography) for placement in placements if placement.ok), None)
 
     def _lens(self, rig: list) -> SavedLens | None:
-        """From the first samples that align and have the first one's size."""
-        first = self.plan.boards[0].captures[self.name].shape
-        alike = (one for one in self.plan.boards if one.captures[self.name].shape == first)
+        """From the first samples that align and have the usual size."""
+        usual = mode(one.captures[self.name].shape for one in self.plan.boards)
+        alike = (one for one in self.plan.boards if one.captures[self.name].shape == usual)
         searched = (one for one in alike if self.name not in one.board.alignments)
         samples = list(islice(searched, MOST_FOR_A_LENS))
         pairs = in_parallel(partial(self._place, rig=rig, is_shown=False), samples)

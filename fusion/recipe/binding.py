@@ -53,12 +53,23 @@ def bind(recipe: Recipe, store: Store) -> Recipe:
     for name in encoders:
         stored = 1 if data["grid"] else store.modalities[name].scale
         data["scales"].setdefault(name, stored)
+    if store.frame in encoders and _lacks_anchor(recipe):
+        config["model"]["fusion"]["anchor"] = store.frame
 
     bound = Recipe.model_validate(config)
     # While rules are to come, an option may be meant for a plug-in that they will choose.
     for plugin, spec in () if bound.fit.rules else plugins_of(bound):
         plugin.checked(spec.options)
     return bound
+
+
+def _lacks_anchor(recipe: Recipe) -> bool:
+    """Whether the head moves modalities onto one of them, and has not been told which."""
+    model = recipe.model
+    if model.family == "classical" or model.network or len(model.encoders) < 2:
+        return False
+    is_unset = model.fusion.options.get("anchor") is None
+    return is_unset and "anchor" in FUSIONS[model.fusion.name].options
 
 
 def plugins_of(recipe: Recipe) -> Iterator[tuple[Plugin, Spec]]:

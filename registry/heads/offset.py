@@ -9,7 +9,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from registry import Level, add_loss, register_fusion
+from registry import FusionError, Level, add_loss, register_fusion, unknown
 from registry.blocks import conv_block
 from registry.catalogue import FUSIONS
 from registry.level_fusion import build_head
@@ -17,16 +17,18 @@ from registry.level_fusion import build_head
 
 @register_fusion("offset")
 class Offset(nn.Module):
-    """Move the other modalities onto the last by a learned local offset, then fuse them.
+    """Move the other modalities onto the frame by a learned local offset, then fuse them.
 
-    Recipes list the frame last. While training, the head shifts each modality at random and learns
-    to find the shift again, so it needs no misaligned samples to learn from.
+    While training, the head shifts each modality at random and learns to find the shift again, so
+    it needs no misaligned samples to learn from.
 
     Args:
         levels: Each modality's pyramid.
         radius: The largest offset along each axis, in frame pixels.
         window: The side of the neighbourhood that decides each offset, in frame pixels.
         then: The head that fuses the moved features.
+        anchor: The modality that stays in place. A recipe sets it to the frame, and without a
+            recipe it is the last.
     """
 
     def __init__(
@@ -35,24 +37,30 @@ class Offset(nn.Module):
         radius: float = 8,
         window: int = 160,
         then: str = "concat",
+        anchor: str | None = None,
     ) -> None:
         super().__init__()
-        *others, anchor = levels.values()
-        self.strides = [level.stride for level in anchor]
+        self.anchor = anchor or [*levels][-1]
+        if self.anchor not in levels:
+            raise unknown("anchor", self.anchor, levels)
+        if radius <= 0 or window <= 0:
+            raise FusionError("Give a radius and a window above 0, in frame pixels.")
+        self.others = [name for name in levels if name != self.anchor]
+        self.strides = [level.stride for level in levels[self.anchor]]
         self.radius = radius
         # Matching costs the fourth power of the resolution, so only two cells each way are tried.
         self.level = next((i for i, s in enumerate(self.strides) if s >= radius / 2), -1)
+        fixed = levels[self.anchor][self.level]
         self.finders = nn.ModuleList(
-            OffsetFinder(other[self.level], anchor[self.level], radius, window, self.strides[-1])
-            for other in others
+            OffsetFinder(levels[name][self.level], fixed, radius, window, self.strides[-1])
+            for name in self.others
         )
         self.head = build_head(FUSIONS[then], levels, {})
 
     def forward(self, pyramids: Mapping[str, Sequence[Tensor]]) -> list[Tensor]:
-        *names, last = pyramids
         moved = dict(pyramids)
-        for name, finder in zip(names, self.finders, strict=True):
-            offsets = finder(pyramids[name][self.level], pyramids[last][self.level])
+        for name, finder in zip(self.others, self.finders, strict=True):
+            offsets = finder(pyramids[name][self.level], pyramids[self.anchor][self.level])
             moved[name] = [
                 shifted(features, offsets / stride) if stride <= 2 * self.radius else features
                 for features, stride in zip(pyramids[name], self.strides, strict=True)

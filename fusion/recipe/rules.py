@@ -7,9 +7,10 @@ from typing import Any
 from fusion.recipe.facts import Choice, Facts
 from fusion.recipe.few_labels import FEW_LABELS
 from fusion.store.reader import StoredModality
+from registry.contract import PICTURE_CHANNELS
 
-BACKBONE_CHANNELS = 16
-"""Up to this many channels are given to a pretrained backbone, and more are read as spectra."""
+BACKBONE_BANDS, BACKBONE_LABELS = 16, 250_000
+"""A backbone also takes this many bands, given this many labelled pixels to learn them from."""
 
 OBJECT_PIXELS = 28
 """How many of its own pixels an object should be across for a backbone to know it."""
@@ -26,8 +27,12 @@ EVERYDAY_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 def encoders(facts: Facts, inputs: Sequence[str]) -> Iterator[Choice]:
     for name in inputs:
         modality = facts.modalities[name]
-        yield _backbone(modality, facts) if _is_picture(modality) else _spectral(modality, facts)
-    pictures = [name for name in inputs if _is_picture(facts.modalities[name])]
+        yield (
+            _backbone(modality, facts)
+            if _is_picture(modality, facts)
+            else _spectral(modality, facts)
+        )
+    pictures = [name for name in inputs if _is_picture(facts.modalities[name], facts)]
     if _would_crowd_out_a_cube(facts, inputs):
         settings = {f"model.encoders.{name}.dropout": 0.6 for name in pictures}
         yield Choice(settings, "a backbone could learn so few labels by heart and ignore the cube")
@@ -37,7 +42,7 @@ def sizes(facts: Facts, inputs: Sequence[str]) -> Iterator[Choice]:
     if _has_large_cube(facts):
         return
     side = min(_crop(facts), facts.side)
-    if all(map(_is_picture, facts.modalities.values())):
+    if all(_is_picture(one, facts) for one in facts.modalities.values()):
         widths, batch = [32, 48, 96, 128], 2**17 / (side * _zoom(facts)) ** 2
     else:
         # A cube's trunk works on every pixel, and a backbone on one in sixteen.
@@ -105,8 +110,9 @@ def _spectral(modality: StoredModality, facts: Facts) -> Choice:
     return Choice({f"model.encoders.{modality.name}": chain}, f"{modality.name} is a cube")
 
 
-def _is_picture(modality: StoredModality) -> bool:
-    return modality.is_picture or modality.channels <= BACKBONE_CHANNELS
+def _is_picture(modality: StoredModality, facts: Facts) -> bool:
+    most = BACKBONE_BANDS if facts.labelled >= BACKBONE_LABELS else PICTURE_CHANNELS
+    return modality.is_picture or modality.channels <= most
 
 
 def _is_everyday(modality: StoredModality, facts: Facts) -> bool:
@@ -115,12 +121,12 @@ def _is_everyday(modality: StoredModality, facts: Facts) -> bool:
 
 
 def _has_large_cube(facts: Facts) -> bool:
-    bands = max(one.channels * (not _is_picture(one)) for one in facts.modalities.values())
+    bands = max(one.channels * (not _is_picture(one, facts)) for one in facts.modalities.values())
     return bands * facts.pixels / facts.samples >= LARGE_CUBE
 
 
 def _would_crowd_out_a_cube(facts: Facts, inputs: Sequence[str]) -> bool:
-    kinds = {_is_picture(facts.modalities[name]) for name in inputs}
+    kinds = {_is_picture(facts.modalities[name], facts) for name in inputs}
     return len(kinds) == 2 and facts.labelled <= FEW_LABELS and not _has_large_cube(facts)
 
 
@@ -128,7 +134,7 @@ def _cost(modality: StoredModality, facts: Facts) -> float:
     """A modality's share of a step's time, where a picture's is 1."""
     if _has_large_cube(facts):
         return 0.4
-    return 2 if _is_everyday(modality, facts) or not _is_picture(modality) else 1
+    return 2 if _is_everyday(modality, facts) or not _is_picture(modality, facts) else 1
 
 
 def _object_size(facts: Facts) -> float:

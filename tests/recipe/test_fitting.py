@@ -55,7 +55,9 @@ def four(tmp_path_factory):
     return write_store(tmp_path_factory.mktemp("four"), cameras)
 
 
-def test_each_modality_gets_an_encoder_for_what_it_is(four):
+def test_each_modality_gets_an_encoder_for_what_it_is(four, monkeypatch):
+    assert kinds(fitted(four)) == {"rgb": "timm", "thermal": "timm", "multi": "mnf", "swir": "mnf"}
+    monkeypatch.setattr("fusion.recipe.rules.BACKBONE_LABELS", 9 * SIDE**2)
     assert kinds(fitted(four)) == {"rgb": "timm", "thermal": "timm", "multi": "timm", "swir": "mnf"}
 
 

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 import fusion
-from fusion.cli.options import AsJson, OtherData, Plugins, RunFolder, Split, print_json
+from fusion.cli.options import AsJson, OtherData, Plugins, RunFolder, Split
 
 
 def evaluate(
@@ -22,7 +22,7 @@ def evaluate(
     """Score a run on whole boards, and write RUN/metrics.json."""
     scores = fusion.evaluate(run, data, split, plugins=plugin or (), without=without or ())
     if as_json:
-        print_json(scores)
+        typer.echo(scores.as_json())
         return
 
     task = fusion.open_run(run).record.task

@@ -31,6 +31,11 @@ class Scores(BaseModel):
     confusion: list[list[int]] | None = None
     metric_states: dict[str, str] = {}
 
+    def as_json(self) -> str:
+        """The text of metrics.json, which leaves out the states that only a study needs."""
+        states: Any = {"metric_states": True, "other_labels": {"__all__": {"metric_states"}}}
+        return self.model_dump_json(indent=1, exclude=states)
+
     def figures(self) -> Figures:
         """Every overall score by name. One that is undefined on these samples is None."""
         return {name: getattr(self, name) for name in (*self.overall, *(self.model_extra or ()))}

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from fusion.data.selection import Selection
 from fusion.inference.restoring import restore
@@ -15,9 +14,6 @@ from fusion.runs.leaks import refuse_leak, refuse_trained_validation
 from fusion.runs.record import METRICS, SCORES, Evaluation, Run, evaluation_of, open_run
 from fusion.store.reader import Store, open_store
 from registry import FusionError, load_plugin, unknown
-
-STATES: Any = {"metric_states": True, "other_labels": {"__all__": {"metric_states"}}}
-"""What only a study needs of the scores."""
 
 
 def evaluate(
@@ -68,7 +64,7 @@ def evaluate(
     )
     if without:
         return evaluation
-    write_text(run.folder / METRICS, evaluation.model_dump_json(indent=1, exclude=STATES))
+    write_text(run.folder / METRICS, evaluation.as_json())
     if own_store:
         write_text(run.folder / SCORES / f"{split}.json", evaluation.model_dump_json(indent=1))
     return evaluation

@@ -23,7 +23,8 @@ def test_crops_differ_by_index_and_travel_to_a_worker_without_the_pixels(tiny_st
     samples = list(crops)
     assert len(samples) == len(crops) == 8
     assert len({inputs["hsi"].sum().item() for inputs, _ in samples}) == 8
-    assert samples[0][0]["rgb"].shape == (3, 48, 48) and samples[0][0]["rgb"].max() <= 1
+    side = 24 * tiny_store.modalities["rgb"].scale
+    assert samples[0][0]["rgb"].shape == (3, side, side) and samples[0][0]["rgb"].max() <= 1
 
     sent = pickle.dumps(crops)
     assert len(sent) < 30_000

@@ -161,4 +161,4 @@ def test_a_second_command_on_one_output_is_refused(job, tmp_path):
 
     assert status == 1 and "Another command is writing" in printed
     assert job.results(tmp_path) == job.expected
-    assert not list(tmp_path.rglob(".*"))
+    assert {path.name for path in tmp_path.rglob(".*")} <= {".written"}

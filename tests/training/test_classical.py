@@ -59,7 +59,7 @@ def test_a_folder_for_each_class_is_learned_and_a_picture_is_named(tmp_path):
         for number in range(8):
             pixels = colour + random.integers(4, size=(5 + number, 14, 3))
             Image.fromarray(np.uint8(pixels)).save(tmp_path / "parts" / name / f"{number}.png")
-    fusion.prepare(tmp_path / "parts", tmp_path / "parts.h5")
+    fusion.prepare(tmp_path / "parts", tmp_path / "parts.h5", group_by="none")
 
     for model in ("svm", "knn", "tree"):
         out = tmp_path / model

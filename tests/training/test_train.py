@@ -60,10 +60,13 @@ def test_every_shipped_recipe_goes_through_the_command(recipe, replica, command,
     assert status == 0, errors
 
     run, written = fusion.open_run(tmp_path), json.loads((tmp_path / "metrics.json").read_text())
-    assert 0 < run.history()[0]["gradient_norm"] < math.inf
+    if not run.recipe.model.classical:
+        assert 0 < run.history()[0]["gradient_norm"] < math.inf
     selection, matrix = selection_for(run, None, "test"), np.array(written["confusion"])
     labels = np.concatenate([selection.labels(one).ravel() for one in selection.boards("test")])
-    assert list(matrix.sum(1)) == list(np.bincount(labels)[: len(matrix)])
+    # A resized sample loses a few pixels at the edge of what a camera saw.
+    lost = 0.005 if run.recipe.data.resize else 0
+    assert matrix.sum(1) == pytest.approx(np.bincount(labels)[: len(matrix)], rel=lost)
     truth, predicted = np.indices(matrix.shape).reshape(2, -1)
     expected = jaccard_score(truth, predicted, average="macro", sample_weight=matrix.ravel())
     assert written["miou"] == pytest.approx(expected)

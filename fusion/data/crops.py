@@ -19,13 +19,13 @@ from registry import UNLABELLED, Batch, FusionError, Geometric
 from registry.contract import PICTURE_CHANNELS
 
 ANCHORS = 512
-"""How many pixels of each class of each board are kept as places to crop around."""
+"""How many pixels of each class of each sample are kept as places to crop around."""
 
 MOSTLY_EMPTY = 0.5
 """A crop with a smaller share of valid pixels is islands of data."""
 
 Sources = tuple[np.ndarray, np.ndarray]
-"""For each pixel of a crop, the row and the column of the board that it is taken from."""
+"""For each pixel of a crop, the row and the column of the sample that it is taken from."""
 
 
 class KeptBatch(NamedTuple):
@@ -41,7 +41,9 @@ class KeptBatch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Board:
+class IndexedSample:
+    """A training sample, with each class's pixel count and some (x, y) places to crop around."""
+
     name: str
     view: Scene
     labels: np.ndarray
@@ -50,7 +52,7 @@ class Board:
 
 
 class Place(NamedTuple):
-    board: Board
+    sample: IndexedSample
     matrix: np.ndarray
     sources: Sources
 
@@ -60,6 +62,14 @@ class Crops:
     so a resumed run, and every variant of a study, sees the same crops.
 
     A task whose labels are not a class for each pixel overrides `index` and `labels`.
+
+    Args:
+        selection: Its training samples are cropped.
+        size: A crop's side in frame pixels. None takes the largest sample whole.
+        batch: How many crops make a batch.
+        focus: The share of crops whose class is drawn evenly, and not by its area.
+        geometry: The augmentations that move pixels.
+        seed: Of every draw.
     """
 
     margin = 0.0
@@ -81,29 +91,29 @@ class Crops:
     ) -> None:
         self.selection = selection
         self.batch, self.focus, self.geometry, self.seed = batch, focus, geometry, seed
-        self.boards = [board for name in selection.boards("train") for board in self.index(name)]
-        self.counts = np.stack([board.counts for board in self.boards])
+        self.samples = [sample for name in selection.boards("train") for sample in self.index(name)]
+        self.counts = np.stack([sample.counts for sample in self.samples])
         if not self.counts.any():
-            raise FusionError("The training boards have no labelled pixel that every camera saw.")
-        largest = np.max([board.labels.shape for board in self.boards], axis=0)
+            raise FusionError("The training samples have no labelled pixel that every camera saw.")
+        largest = np.max([sample.labels.shape for sample in self.samples], axis=0)
         self.shape = tuple(int(side) for side in np.minimum(largest, size or largest))
 
     @property
     def class_counts(self) -> list[int]:
         return self.counts.sum(0).tolist()
 
-    def index(self, name: str) -> list[Board]:
-        """What there is to crop from in one board of the store."""
+    def index(self, name: str) -> list[IndexedSample]:
+        """What there is to crop from in one sample of the store."""
         return [_index(self.selection, name)]
 
-    def labels(self, board: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
-        return board.labels[sources]
+    def labels(self, sample: IndexedSample, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+        return sample.labels[sources]
 
     def __getitem__(self, step: int) -> KeptBatch:
         places = self.places(step)
         values: dict[str, np.ndarray] = {}
-        for index, (board, matrix, sources) in enumerate(places):
-            for name, crop in cut(board.view, matrix, sources).items():
+        for index, (sample, matrix, sources) in enumerate(places):
+            for name, crop in cut(sample.view, matrix, sources).items():
                 if not index:
                     values[name] = np.empty((self.batch, *crop.shape), crop.dtype)
                 values[name][index] = crop
@@ -116,27 +126,27 @@ class Crops:
         return [Place(b, m, sources_of(m, self.shape, b.labels.shape)) for b, m in chosen]
 
     def batch_of(self, places: Sequence[Place], values: dict[str, Tensor]) -> KeptBatch:
-        gains = {name: [place.board.view.gains[name] for place in places] for name in values}
+        gains = {name: [place.sample.view.gains[name] for place in places] for name in values}
         return KeptBatch(
             values,
             {name: torch.tensor(gains[name]).float().view(-1, 1, 1, 1) for name in values},
             torch.from_numpy(np.stack([self.labels(*place) for place in places])),
         )
 
-    def anchor(self, random: np.random.Generator) -> tuple[Board, np.ndarray]:
-        """Choose a class, a board that has it, and one of its places there."""
+    def anchor(self, random: np.random.Generator) -> tuple[IndexedSample, np.ndarray]:
+        """Choose a class, a sample that has it, and one of its places there."""
         totals = self.counts.sum(0)
         class_ = _draw(random, totals > 0 if random.random() < self.focus else totals)
-        # The root lets a board with few small parts be seen without drowning out the large ones.
-        board = self.boards[_draw(random, np.sqrt(self.counts[:, class_]))]
-        return board, board.anchors[class_][random.integers(len(board.anchors[class_]))]
+        # The root lets a sample with few small parts be seen without drowning out the large ones.
+        sample = self.samples[_draw(random, np.sqrt(self.counts[:, class_]))]
+        return sample, sample.anchors[class_][random.integers(len(sample.anchors[class_]))]
 
     def place(
         self, random: np.random.Generator, geometry: Sequence[Geometric] = ()
-    ) -> tuple[Board, np.ndarray]:
-        """Choose a board and the map from a crop's pixel centres to the board's."""
-        board, anchor = self.anchor(random)
-        crop, whole = np.array(self.shape[::-1]), np.array(board.labels.shape[::-1])
+    ) -> tuple[IndexedSample, np.ndarray]:
+        """Choose a sample and the map from a crop's pixel centres to the sample's."""
+        sample, anchor = self.anchor(random)
+        crop, whole = np.array(self.shape[::-1]), np.array(sample.labels.shape[::-1])
         clear = (self.margin * crop).astype(int)
         corner = np.clip(
             anchor - random.integers(clear, crop - clear), 0, np.maximum(whole - crop, 0)
@@ -144,26 +154,26 @@ class Crops:
         moves = reduce(np.matmul, [move.matrix(random) for move in geometry], np.eye(3))
         middle = (crop - 1) / 2
         shift = corner + middle + moves[:2, 2] * crop - moves[:2, :2] @ middle
-        return board, np.column_stack([moves[:2, :2], shift])
+        return sample, np.column_stack([moves[:2, :2], shift])
 
     def fitting_samples(self, pixels: int = 2**17) -> dict[str, list[Tensor]]:
         """Unaugmented (1, c, h, w) crops for `fit`, in which valid pixels stand in for the rest."""
         random = np.random.default_rng(self.seed)
         shape = (min(self.shape[0], 64), min(self.shape[1], 64))
-        samples: dict[str, list[Tensor]] = {name: [] for name in self.selection.modalities}
+        found: dict[str, list[Tensor]] = {name: [] for name in self.selection.modalities}
         usable = cache(self._usable)
         for _ in range(min(pixels // (shape[0] * shape[1]), 512)):
-            board, matrix = self.place(random)
+            sample, matrix = self.place(random)
             matrix[:, 2] += random.integers(np.subtract(self.shape, shape)[::-1] + 1)
-            sources = sources_of(matrix, shape, board.labels.shape)
-            valid = usable(board.name, board.view.shape)[sources]
+            sources = sources_of(matrix, shape, sample.labels.shape)
+            valid = usable(sample.name, sample.view.shape)[sources]
             if not valid.any():
                 continue
             valid = _one_island(valid, random) if valid.mean() < MOSTLY_EMPTY else valid
-            for name, kept in cut(board.view, matrix, sources).items():
+            for name, kept in cut(sample.view, matrix, sources).items():
                 filled = _filled(kept, nearest(valid, kept.shape[:2]), random)
-                samples[name].append(real_values(as_tensor(filled), board.view.gains[name]))
-        return {name: [sample.float() for sample in crops] for name, crops in samples.items()}
+                found[name].append(real_values(as_tensor(filled), sample.view.gains[name]))
+        return {name: [crop.float() for crop in crops] for name, crops in found.items()}
 
     def _usable(self, name: str, shape: tuple[int, int]) -> np.ndarray:
         valid = self.selection.valid(name)
@@ -173,7 +183,7 @@ class Crops:
 
 
 def cut(view: Scene, matrix: np.ndarray, sources: Sources) -> dict[str, np.ndarray]:
-    """Every modality's crop. Beyond its edge the board is mirrored.
+    """Every modality's crop. Beyond its edge the sample is mirrored.
 
     Spectra are copied from the nearest pixel, as the labels are, so each stays a measured spectrum
     with its own label. This costs little more than a plain crop.
@@ -242,7 +252,7 @@ def _draw(random: np.random.Generator, weights: np.ndarray) -> int:
     return int(np.searchsorted(running, random.random() * running[-1], side="right"))
 
 
-def _index(selection: Selection, name: str) -> Board:
+def _index(selection: Selection, name: str) -> IndexedSample:
     view = selection.view(name)
     labels = nearest(selection.labels(name), view.shape)
     random = np.random.default_rng(0)
@@ -252,4 +262,4 @@ def _index(selection: Selection, name: str) -> Board:
         counts.append(len(places))
         places = random.choice(places, min(len(places), ANCHORS), replace=False)
         anchors.append(np.column_stack(np.unravel_index(places, labels.shape)[::-1]))
-    return Board(name, view, labels, np.array(counts), anchors)
+    return IndexedSample(name, view, labels, np.array(counts), anchors)

@@ -1,4 +1,4 @@
-"""Training crops cut on a GPU, from boards that stay in its memory.
+"""Training crops cut on a GPU, from samples that stay in its memory.
 
 Only each crop's matrix and labels then cross the bus, and no processor core touches a cube.
 """
@@ -13,15 +13,15 @@ from fusion.store.scene import Scene
 from registry import Modality
 
 MEMORY_SHARE = 1 / 3
-"""Of a GPU's free memory, what the boards may take."""
+"""Of a GPU's free memory, what the samples may take."""
 
 
 class ResidentCrops:
-    """The batches of `crops`, each modality gathered from one table of all the boards' pixels."""
+    """The batches of `crops`, each modality gathered from one table of all the samples' pixels."""
 
     def __init__(self, crops: Crops, device: torch.device) -> None:
         self.crops, self.device = crops, device
-        views = [board.view for board in crops.boards]
+        views = [sample.view for sample in crops.samples]
         areas = [view.shape[0] * view.shape[1] for view in views]
         self._starts = dict(zip(map(id, views), np.cumsum([0, *areas]).tolist(), strict=False))
         self._tables: dict[str, Tensor] = {}
@@ -34,11 +34,11 @@ class ResidentCrops:
         if any(max(blur_for(matrix)) > 1 for matrix in matrices):
             return self.crops[step]
 
-        views = [place.board.view for place in places]
+        views = [place.sample.view for place in places]
         layout = [(self._starts[id(view)], *view.shape) for view in views]
-        boards = torch.tensor(layout, device=self.device)
+        samples = torch.tensor(layout, device=self.device)
         values = {
-            name: self._cut(modality, matrices, boards).permute(0, 3, 1, 2)
+            name: self._cut(modality, matrices, samples).permute(0, 3, 1, 2)
             for name, modality in self.crops.selection.modalities.items()
         }
         return self.crops.batch_of(places, values)
@@ -55,10 +55,10 @@ class ResidentCrops:
                 self._tables[name] = torch.empty(size, dtype=dtype, device=self.device)
             self._tables[name][self._starts[id(view)] * fineness :][: len(pixels)] = pixels
 
-    def _cut(self, modality: Modality, matrices: list[np.ndarray], boards: Tensor) -> Tensor:
+    def _cut(self, modality: Modality, matrices: list[np.ndarray], samples: Tensor) -> Tensor:
         """As `crops.cut`: spectra from the nearest pixel, and pictures interpolated."""
         table, scale = self._tables[modality.name], int(modality.scale)
-        start, height, width = boards.T[..., None, None] * scale
+        start, height, width = samples.T[..., None, None] * scale
         maps = torch.tensor(np.stack([at_scale(m, scale) for m in matrices]), device=self.device)
         down, across = (torch.arange(side * scale, device=self.device) for side in self.crops.shape)
         x, y = (
@@ -83,7 +83,7 @@ def fits_in(crops: Crops, free_bytes: int) -> bool:
     """Reckons with four bytes a value, the most that a store keeps."""
     modalities = crops.selection.modalities.values()
     per_pixel = sum(4 * one.channels * one.scale**2 for one in modalities)
-    area = sum(board.view.shape[0] * board.view.shape[1] for board in crops.boards)
+    area = sum(sample.view.shape[0] * sample.view.shape[1] for sample in crops.samples)
     return crops.can_be_resident and per_pixel * area <= MEMORY_SHARE * free_bytes
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fusion.data.crops import ANCHORS, Board, Crops, Sources
+from fusion.data.crops import ANCHORS, Crops, IndexedSample, Sources
 from fusion.data.selection import Selection
 from fusion.recipe.schema import Recipe
 from registry import FusionError, Geometric
@@ -31,7 +31,7 @@ class MapCrops(Crops):
         train = recipe.train
         super().__init__(selection, train.crop, train.batch, 0, geometry, recipe.seed)
 
-    def index(self, name: str) -> list[Board]:
+    def index(self, name: str) -> list[IndexedSample]:
         view, truth = self.selection.view(name), self.truth(self.selection, name)
         if np.shape(truth)[1:] != view.shape:
             raise FusionError(
@@ -41,14 +41,14 @@ class MapCrops(Crops):
         self.maps[name] = truth.astype(np.float32, copy=False)
         return [anywhere_in(self.selection, name, np.isfinite(truth).any(0))]
 
-    def labels(self, sample: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+    def labels(self, sample: IndexedSample, matrix: np.ndarray, sources: Sources) -> np.ndarray:
         return self.maps[sample.name][:, *sources]
 
 
-def anywhere_in(selection: Selection, sample: str, usable: np.ndarray) -> Board:
+def anywhere_in(selection: Selection, sample: str, usable: np.ndarray) -> IndexedSample:
     """A sample as one class, to be cropped around any of its `usable` pixels."""
     places = np.flatnonzero(usable)
     chosen = np.random.default_rng(0).choice(places, min(len(places), ANCHORS), replace=False)
     anchors = np.column_stack(np.unravel_index(chosen, usable.shape)[::-1])
     labels = np.broadcast_to(np.uint8(0), usable.shape)
-    return Board(sample, selection.view(sample), labels, np.array([len(places)]), [anchors])
+    return IndexedSample(sample, selection.view(sample), labels, np.array([len(places)]), [anchors])

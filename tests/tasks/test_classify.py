@@ -163,7 +163,7 @@ def test_one_class_trains_on_good_windows_labelled_by_their_turn(tiny_store, tmp
     crops = task.crops(selection, [], 1)
 
     assert run.scores("val").best_threshold == pytest.approx(run.outcome.chosen["threshold"])
-    for board in crops.boards:
+    for board in crops.samples:
         windows = Boxes(board.anchors[0], np.zeros(len(board.anchors[0])))
         assert not windows.shared_areas(tiny_store.boxes(board.name)).any()
     plain = type(crops).__base__.__getitem__(crops, 3).values["rgb"].permute(0, 2, 3, 1).numpy()

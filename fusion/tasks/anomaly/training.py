@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fusion.data.crops import Board, Crops
+from fusion.data.crops import Crops, IndexedSample
 
 PLACES = 64
 
@@ -12,10 +12,14 @@ PLACES = 64
 class AnyCrops(Crops):
     """Crops from anywhere, for which no label is read."""
 
-    def index(self, name: str) -> list[Board]:
+    def index(self, name: str) -> list[IndexedSample]:
         view = self.selection.view(name)
         places = np.random.default_rng(0).integers(view.shape[::-1], size=(PLACES, 2))
-        return [Board(name, view, np.broadcast_to(np.uint8(0), view.shape), np.ones(1), [places])]
+        return [
+            IndexedSample(
+                name, view, np.broadcast_to(np.uint8(0), view.shape), np.ones(1), [places]
+            )
+        ]
 
 
 class StandardLoss(nn.Module):

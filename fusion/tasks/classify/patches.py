@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fusion.data.crops import Board, Crops, KeptBatch, Sources, cut, sources_of
+from fusion.data.crops import Crops, IndexedSample, KeptBatch, Sources, cut, sources_of
 from fusion.data.selection import Selection
 from fusion.io.boxes import Boxes
 from fusion.recipe.schema import Parts, Recipe
@@ -34,7 +34,7 @@ def patches_of(view: Scene, boxes: Boxes, parts: Parts) -> Iterator[dict[str, np
 
 
 class PartCrops(Crops):
-    """Each class of each sample is a `Board` of its own, whose anchors are its boxes."""
+    """Each class of each sample is a `IndexedSample` of its own, whose anchors are its boxes."""
 
     can_be_resident = False
 
@@ -51,24 +51,24 @@ class PartCrops(Crops):
         super().__init__(selection, None, train.batch, train.focus, geometry, recipe.seed)
         self.shape = (self.parts.size, self.parts.size)
 
-    def index(self, name: str) -> list[Board]:
+    def index(self, name: str) -> list[IndexedSample]:
         view, boxes = self.selection.view(name), self.boxes_of(name).labelled()
         samples = []
         for label in np.unique(boxes.labels):
             own = boxes[boxes.labels == label]
             labels = np.broadcast_to(np.uint8(label), view.shape)
             anchors = [own.corners] * self.classes
-            samples.append(Board(name, view, labels, own.counts(self.classes), anchors))
+            samples.append(IndexedSample(name, view, labels, own.counts(self.classes), anchors))
         return samples
 
     def place(
         self, random: np.random.Generator, geometry: Sequence[Geometric] = ()
-    ) -> tuple[Board, np.ndarray]:
+    ) -> tuple[IndexedSample, np.ndarray]:
         sample, corners = self.anchor(random)
         moves = reduce(np.matmul, [move.matrix(random) for move in geometry], np.eye(3))
         return sample, patch_matrix(corners, self.parts, moves)
 
-    def labels(self, sample: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+    def labels(self, sample: IndexedSample, matrix: np.ndarray, sources: Sources) -> np.ndarray:
         return sample.labels[:1, :1]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fusion.alignment.transform import Transform
-from fusion.data.crops import Board, Crops, Sources
+from fusion.data.crops import Crops, IndexedSample, Sources
 from fusion.data.reduction import reductions_of
 from fusion.data.selection import Selection
 from fusion.data.view import nearest
@@ -40,7 +40,7 @@ class BoxCrops(Crops):
     def class_counts(self) -> list[int]:
         return super().class_counts[:-1]
 
-    def index(self, name: str) -> list[Board]:
+    def index(self, name: str) -> list[IndexedSample]:
         view, classes = self.selection.view(name), range(len(self.selection.store.box_classes))
         whole, valid = self.selection.boxes(name), self.selection.valid(name)
         labels = None if valid.all() else ~valid * np.uint8(UNLABELLED)
@@ -56,16 +56,16 @@ class BoxCrops(Crops):
             counts = [*own.counts(len(classes)), max(len(own), reduction == 1)]
             unseen = np.broadcast_to(np.uint8(0), scene.shape)
             unseen = unseen if labels is None else nearest(labels, scene.shape)
-            samples.append(Board(name, scene, unseen, np.array(counts), anchors))
+            samples.append(IndexedSample(name, scene, unseen, np.array(counts), anchors))
             self._drawn[id(samples[-1])] = boxes, reduction
         return samples
 
-    def boxes_in(self, sample: Board, matrix: np.ndarray) -> tuple[Boxes, int]:
+    def boxes_in(self, sample: IndexedSample, matrix: np.ndarray) -> tuple[Boxes, int]:
         """All of a sample's boxes in a crop's pixels, and the sample's reduction."""
         boxes, reduction = self._drawn[id(sample)]
         return boxes.moved(Transform.of(np.vstack([matrix, [0, 0, 1]])).backward), reduction
 
-    def labels(self, sample: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+    def labels(self, sample: IndexedSample, matrix: np.ndarray, sources: Sources) -> np.ndarray:
         boxes, reduction = self.boxes_in(sample, matrix)
         longer, seen = boxes.sizes.max(1), boxes.clipped(self.shape)
         is_wanted = (seen.areas > 0) & (longer <= LEEWAY * self._sides(reduction)[1])
@@ -83,7 +83,9 @@ class BoxCrops(Crops):
     def _sides(self, reduction: int) -> tuple[float, float]:
         return sides_found(self.recipe.train.crop, self.recipe.data.reductions, reduction)
 
-    def _cells_seen(self, sample: Board, matrix: np.ndarray, sources: Sources) -> np.ndarray:
+    def _cells_seen(
+        self, sample: IndexedSample, matrix: np.ndarray, sources: Sources
+    ) -> np.ndarray:
         """Beyond its edge the sample is mirrored, objects and all, so that does not count."""
         cell = self.coder.cell
         y, x = (np.minimum(np.arange(0, side, cell) + cell // 2, side - 1) for side in self.shape)

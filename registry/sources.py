@@ -38,6 +38,7 @@ class Code:
         self.folder = path.parent if path else Path()
 
     def fingerprint(self, verbatim: bool = False) -> str:
+        """A hash of the code as it is now known."""
         if self._files is None:
             parts = list(_Cells(self._factory.__module__, verbatim).read(self._factory))
         else:

@@ -78,6 +78,7 @@ def finish_run(
     weights: Mapping[str, Tensor],
     history: Sequence[Mapping[str, float]],
 ) -> None:
+    """The record gets its outcome last, so a run that has one is whole."""
     with atomic(folder / WEIGHTS, durable=True) as partial:
         # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
         partial.write_bytes(

@@ -82,7 +82,7 @@ def _departures(section: BaseModel, used: Mapping[int, Plugin]) -> dict[str, Any
     required = {name: getattr(section, name) for name in fields if fields[name].is_required()}
     usual = type(section)(**required)
 
-    found = {}
+    found: dict[str, Any] = {}
     for name in fields:
         value, default = getattr(section, name), getattr(usual, name)
         if isinstance(value, Section) and type(value) is type(default):

@@ -17,6 +17,8 @@ from registry import load_plugin
 
 
 class RunDescription(BaseModel):
+    """What `fusion inspect` says of a run."""
+
     kind: Literal["run"] = "run"
     identity: str
     finished: bool

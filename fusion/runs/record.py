@@ -38,6 +38,8 @@ class Source(BaseModel):
 
 
 class Outcome(BaseModel):
+    """How training ended."""
+
     steps: int
     best_step: int
     seconds: float
@@ -49,6 +51,8 @@ class Outcome(BaseModel):
 
 
 class Record(BaseModel):
+    """The content of run.json."""
+
     format_version: int = FORMAT_VERSION
     identity: str
     recipe: Recipe
@@ -112,6 +116,7 @@ class Evaluation(Scores):
 
 @cache
 def evaluation_of(task: str) -> type[Evaluation]:
+    """The type of metrics.json for the task of this name."""
     scores: Any = BUILT_IN.get(task, Task).scores_type
     fields: Any = {"other_labels": (dict[str, scores], ...)}
     fields["per_board"] = (scores.model_fields["per_board"].annotation, ...)

@@ -39,7 +39,9 @@ class Dispatcher:
         if slurm is None:
             workers, threads = share_out(jobs, at_once)
             self.threads = min(threads, most_threads or threads)
-            self._workers = Workers(workers, self.threads) if workers > 1 else None
+            # Asked for several, even one worker keeps a crash from ending the study.
+            if max(workers, at_once or 1) > 1:
+                self._workers = Workers(workers, self.threads)
 
     def __enter__(self) -> Self:
         return self

@@ -26,12 +26,6 @@ THREAD_SETTINGS = (
     "OPENBLAS_NUM_THREADS",
     "OPENCV_FOR_THREADS_NUM",
 )
-IDLE_THREADS_SLEEP = {
-    "OMP_WAIT_POLICY": "PASSIVE",
-    "KMP_BLOCKTIME": "0",
-    "OPENBLAS_THREAD_TIMEOUT": "4",
-}
-"""By default they spin, on a core that another run could use."""
 
 MOST_THREADS = 4
 """Of one run on a CPU. More cores than this are better spent on more runs at once."""
@@ -54,19 +48,26 @@ def share_out(jobs: Sequence[Job], wanted: int | None) -> tuple[int, int]:
     """How many runs go at once, and the threads of each.
 
     Threads change the order of sums, and so the scores. On a CPU their number therefore does not
-    depend on `wanted`, and runs take turns on the cores if there are more threads than cores.
+    depend on `wanted`. Runs never share a core: oneDNN's threads spin while they wait for each
+    other, which makes a step several times as costly.
 
     Args:
         jobs: The runs.
         wanted: How many should go at once. By default one on GPUs, and else what fills the cores.
     """
     cores, gpus, allowed = loky.cpu_count(), gpu_shares(jobs), torch.get_num_threads()
+    if gpus:
+        workers = min(wanted or 1, cores, len(gpus))
+        if workers < (wanted or 1):
+            note(f"There are GPUs for {workers} runs at once, not {wanted}.")
+        return workers, min(allowed, cores // workers)
+
     threads = min(allowed, MOST_THREADS)
-    wanted = wanted or (1 if gpus else max(min(allowed, cores) // threads, 1))
-    workers = min(wanted, cores, len(gpus) or cores)
-    if workers < wanted:
-        note(f"There are {'GPUs' if gpus else 'cores'} for {workers} runs at once, not {wanted}.")
-    return workers, min(allowed, cores // workers) if gpus else threads
+    workers = max(min(wanted or allowed // threads, cores // threads), 1)
+    if workers < (wanted or 1):
+        advice = " For one run a core, set OMP_NUM_THREADS=1." if threads > 1 else ""
+        note(f"There are cores for {workers} runs of {threads} threads, not {wanted}.{advice}")
+    return workers, threads
 
 
 def run_here(
@@ -122,6 +123,7 @@ class Workers:
                 start_next(slot)
 
     def close(self) -> None:
+        """End every worker, whatever it is doing."""
         while self._pools:
             self._pools.popitem()[1].shutdown(kill_workers=True)
         for end in self._lifeline:
@@ -130,8 +132,6 @@ class Workers:
     def _pool(self, slot: int, shares: Sequence[str]) -> loky.ProcessPoolExecutor:
         if slot not in self._pools:
             settings = dict.fromkeys(THREAD_SETTINGS, str(self._threads))
-            if self._count * self._threads > loky.cpu_count():
-                settings |= IDLE_THREADS_SLEEP
             if shares:
                 settings["CUDA_VISIBLE_DEVICES"] = shares[slot]
             arguments = (self._lifeline[0], self._threads)

@@ -24,7 +24,7 @@ from fusion.study.dispatch import Dispatcher
 from fusion.study.folders import RunFolders
 from fusion.study.jobs import distinct, job_of
 from fusion.study.search_space import Range, Space, TuneConfig, checked_space
-from fusion.study.trials import Curve, Pruner, TrialJob, percent_of
+from fusion.study.trials import Curve, Direction, Pruner, TrialJob, percent_of
 from fusion.study.variants import Variant
 from fusion.tasks.metrics import SampleMetrics
 from fusion.training.plan import plan_run
@@ -71,7 +71,7 @@ class Search:
 
         self._task = task = plan.record.task
         self._rises = SampleMetrics(task).higher_is_better(task.headline)
-        self._direction = "maximize" if self._rises else "minimize"
+        self._direction: Direction = "maximize" if self._rises else "minimize"
         self._study = optuna.create_study(direction=self._direction)
         self._running: list[_Trial] = []
         self._results: list[TrialResult] = []

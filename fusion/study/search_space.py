@@ -55,6 +55,8 @@ CLASSICAL_SPACES: dict[str, Space] = {
 
 
 class TuneConfig(Section):
+    """The `tune` section of a study, and the options of `fusion tune`."""
+
     trials: int = Field(20, ge=2, le=MAX_TRIALS)
     batch: int = Field(4, ge=1, le=MAX_TRIALS)
     prune: bool = True

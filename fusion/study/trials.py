@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import optuna
 from lightning.pytorch import Callback, Trainer
@@ -20,6 +20,7 @@ FIRST_PRUNED_PERCENT = 30
 """Before this much of a run, a high rate looks worse than it ends."""
 FEWEST_RIVALS = 3
 
+Direction = Literal["maximize", "minimize"]
 Curve = dict[int, float]
 """Validation scores by how far training had got, in per cent."""
 
@@ -31,7 +32,7 @@ class Pruner:
     It travels with the run, so that workers and Slurm's nodes need no shared database.
     """
 
-    direction: str
+    direction: Direction
     earlier: tuple[FrozenTrial, ...]
 
     def stops(self, curve: Curve) -> bool:
@@ -50,6 +51,8 @@ class Pruner:
 
 @dataclass(frozen=True)
 class TrialJob(Job):
+    """A run that counts as done once its `pruner` has stopped it."""
+
     pruner: Pruner | None = None
 
     @property

@@ -72,6 +72,7 @@ class Plugins:
 
     @classmethod
     def of(cls, jobs: Sequence[Job]) -> "Plugins":
+        """Gather the plug-ins that these runs use."""
         used = {(p.kind, p.name): p for job in jobs for p, _ in plugins_of(job.plan.recipe)}
         pickled = {
             key: cloudpickle.dumps(plugin.factory)
@@ -81,6 +82,7 @@ class Plugins:
         return cls(loaded_files(), pickled)
 
     def load(self, job: Job) -> None:
+        """Register them here, and refuse one that has been edited since `job` was planned."""
         load_plugin(*self.files)
         for (kind, name), content in self.pickled.items():
             factory = cloudpickle.loads(content)

@@ -233,7 +233,7 @@ def test_workers_get_plugins_give_the_same_scores_and_survive_a_crash(
     study = study_file(variants=variants, seeds=[0], probes=False, train={"accelerator": "cpu"})
     plugins = write_plugin(tmp_path)
 
-    with local.limited_to(2):
+    with local.limited_to(1):
         result = fusion.ablate(study, tiny_store, tmp_path / "two", small, plugins=plugins, jobs=2)
         fusion.ablate(study, tiny_store, tmp_path / "one", [*small, "only=mine"])
     assert [(f.entry.variant, "died" in f.error) for f in result.summary.failures] == [
@@ -249,7 +249,7 @@ def test_workers_get_plugins_give_the_same_scores_and_survive_a_crash(
     [
         (0, 1, None, (2, 4), []),
         (0, 1, 1, (1, 4), []),
-        (0, 1, 99, (8, 4), []),
+        (0, 1, 99, (2, 4), []),
         (3, 1, None, (1, 8), ["4", "5", "7"]),
         (3, 1, 4, (3, 2), ["4", "5", "7"]),
         (3, 2, 4, (1, 8), ["4,5"]),

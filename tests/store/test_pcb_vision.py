@@ -104,6 +104,7 @@ def test_a_zipped_cube_is_unpacked_once_if_there_is_room(free, times, tmp_path, 
     archive, unpacked = write_pcb_vision(tmp_path, [1, 2], bands=48, zipped=True), []
     temporary, usage = locations._temporary, shutil.disk_usage(tmp_path)._replace(free=free)
     monkeypatch.setattr(locations, "_LEAST_KEPT_BYTES", 0)
+    monkeypatch.setattr("fusion.store.building.journal._SMALL_BYTES", 0)
     monkeypatch.setattr(
         locations,
         "shutil",

@@ -27,6 +27,7 @@ SMALL = [
     "model.widths=[8,8]",
     "data.scales={rgb: 2, hsi: 1}",
     "train.precision=32",
+    "train.modality_heads=0",
 ]
 
 

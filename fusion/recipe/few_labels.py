@@ -13,6 +13,8 @@ MOST_LEVELS = 5
 BATCH_PIXELS = 18_432
 WIDTH = 48
 STEPS = 300
+LARGE_SCENE = 200_000
+"""With more pixels, one validation takes longer than ten steps."""
 
 
 def has_few_labels(facts: Facts) -> bool:
@@ -21,10 +23,14 @@ def has_few_labels(facts: Facts) -> bool:
 
 
 def encoders(facts: Facts, inputs: Sequence[str]) -> Iterator[Choice]:
+    stem = {"name": "mnf", "components": 24, "whiten": 0}
+    means = {"name": "local_means", "levels": _levels(facts), "width": WIDTH}
+    if _is_scattered(facts):
+        # Every field has some label, so faint components help to tell fields apart.
+        stem, means = stem | {"whiten": 1}, means | {"tolerance": 3, "noise": 0.1}
     settings: dict[str, Any] = {}
     for name in inputs:
-        means = {"name": "local_means", "levels": _levels(facts), "width": WIDTH}
-        settings[f"model.encoders.{name}"] = [{"name": "mnf", "components": 24}, means]
+        settings[f"model.encoders.{name}"] = [stem, means]
         settings[f"data.scales.{name}"] = 1
     yield Choice(settings, _reason(facts))
 
@@ -41,6 +47,8 @@ def augment(facts: Facts, inputs: Sequence[str]) -> Iterator[Choice]:
 
 def budget(facts: Facts, inputs: Sequence[str]) -> Iterator[Choice]:
     settings = {"train.steps": STEPS, "train.rate": 0.01, "train.keep": "last"}
+    if facts.pixels > LARGE_SCENE:
+        settings["train.validate_every"] = STEPS // 2
     yield Choice(settings, _reason(facts))
 
 

@@ -38,7 +38,7 @@ def _measure(selection: Selection, has_masks: bool) -> Facts:
     class_pixels = np.array([shapes.prod(1).sum()])
     object_size = None
     if has_masks:
-        class_pixels = sum(_histogram(selection.labels(sample)) for sample in samples)
+        class_pixels = np.sum([_histogram(selection.labels(sample)) for sample in samples], axis=0)
         object_size = _object_size([selection.labels(sample) for sample in some])
     return Facts(
         modalities=selection.store.modalities,

@@ -169,7 +169,7 @@ def _training_spectra(selection: Selection, modality: Modality) -> np.ndarray:
     """Real values of valid pixels, from rows that are spread over the training samples."""
     samples, found = selection.splits["train"][:SPECTRA_SAMPLES], [np.empty((0, modality.channels))]
     for sample in samples:
-        view, area = selection.view(sample), np.count_nonzero(selection.valid(sample))
+        view, area = selection.view(sample), int(selection.valid(sample).sum())
         height, width = view.shape
         step = max(min(area, height * width) * len(samples) // SPECTRA, 1)
         for row in range(min(step, height) // 2, height, step):

@@ -131,7 +131,7 @@ class _Candidates:
         middles, wavelengths = self.middles[columns].tolist(), self.cube.wavelengths
         return ChosenBands(
             bands=middles,
-            wavelengths=wavelengths and [wavelengths[band] for band in middles],
+            wavelengths=[wavelengths[band] for band in middles] if wavelengths else None,
             filters=None if self.spans is None else self.spans[columns].tolist(),
             channels=self.cube.channels,
             seen=sorted(seen),

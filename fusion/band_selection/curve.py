@@ -84,7 +84,9 @@ def points_of(
             method=trial.method,
             bands=trial.bands,
             with_others=bool(trial.others),
-            **{key: float(scores[key]) for key in ("accuracy", "average_accuracy", "miou")},
+            accuracy=float(scores["accuracy"]),
+            average_accuracy=float(scores["average_accuracy"]),
+            miou=float(scores["miou"]),
         )
         if trial.method == "chosen":
             baseline = evenly[len(trial.bands), trial.others]

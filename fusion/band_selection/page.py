@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -121,7 +122,11 @@ def _accuracy(summary: BandSummary) -> plots.Plot:
         for method, colour in COLOURS.items():
             own = [p for p in summary.points if (p.method, p.with_others) == (method, with_others)]
             label = " + ".join([method, *summary.others * with_others])
-            style = {"color": colour, "linestyle": "--" if with_others else "-", "label": label}
+            style: Any = {
+                "color": colour,
+                "linestyle": "--" if with_others else "-",
+                "label": label,
+            }
             if method == "whole cube":
                 axes.axhline(own[0].accuracy, linewidth=1, **style)
             else:

@@ -43,7 +43,7 @@ def regions_of(labels: np.ndarray, of_class: float = 1) -> np.ndarray:
     for class_ in classes_of(labels):
         members = labels == class_
         _, patches, boxes, centres = cv2.connectedComponentsWithStats(members.view(np.uint8))
-        homes = (centres[1:] // side).astype(np.int32) @ np.int32([1, across])
+        homes = (centres[1:] // side).astype(np.int32) @ np.array([1, across], np.int32)
         areas = boxes[1:, cv2.CC_STAT_AREA]
         homes[areas > min(largest, of_class * areas.sum())] = -1
         home = homes[patches[members] - 1]
@@ -73,7 +73,7 @@ def grown(mask: np.ndarray, margin: int) -> np.ndarray:
 def is_scattered(mask: np.ndarray) -> bool:
     """Whether most pixels were picked singly: few lie in a filled square of 2 × 2."""
     filled = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
-    return 2 * np.count_nonzero(filled) < np.count_nonzero(mask)
+    return bool(2 * np.count_nonzero(filled) < np.count_nonzero(mask))
 
 
 def set_aside(labels: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:

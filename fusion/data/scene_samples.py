@@ -166,7 +166,7 @@ class SceneSamples:
         for name in self.splits["test"]:
             sample, tile = self._samples[name], name.removeprefix("test")
             sizes = np.bincount(self.division.regions[sample.core].ravel())
-            numbers = np.flatnonzero(sizes[1:]) + 1
+            numbers = (np.flatnonzero(sizes[1:]) + 1).tolist()
             found[name] = {f"region {n}{tile}{fold}": replace(sample, region=n) for n in numbers}
         return found
 

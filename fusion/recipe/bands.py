@@ -60,13 +60,13 @@ def as_numbers(choice: BandChoice, modality: StoredModality) -> BandChoice:
     if isinstance(choice, str):
         chosen = read_chosen(choice)
         if chosen.filters:
-            return as_numbers(Filters(filters=chosen.filters), modality)
+            return as_numbers(Filters(filters=tuple(chosen.filters)), modality)
         _check_same_camera(chosen, modality, choice)
         return tuple(chosen.bands)
     if isinstance(choice, Wavelengths):
         return tuple(sorted({band for span in choice.nm for band in passed(span, modality)}))
     if isinstance(choice, Filters):
-        return BandMeans(means=[passed(span, modality) for span in choice.filters])
+        return BandMeans(means=tuple(tuple(passed(span, modality)) for span in choice.filters))
     return choice
 
 

@@ -27,7 +27,8 @@ def encoders(facts: Facts, inputs: Sequence[str]) -> Iterator[Choice]:
     means = {"name": "local_means", "levels": _levels(facts), "width": WIDTH}
     if _is_scattered(facts):
         # Every field has some label, so faint components help to tell fields apart.
-        stem, means = stem | {"whiten": 1}, means | {"tolerance": 3, "noise": 0.1}
+        stem["whiten"] = 1
+        means |= {"tolerance": 3, "spread": 3, "spread_tolerance": 0.3, "noise": 0.1}
     settings: dict[str, Any] = {}
     for name in inputs:
         settings[f"model.encoders.{name}"] = [stem, means]

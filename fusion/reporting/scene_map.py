@@ -44,7 +44,9 @@ def scene_map(runs: Mapping[str, Run], store: Store) -> bytes | None:
         return None
     colours = dict(zip(first.record.classes, cycle(CLASS_COLOURS)))
     division = divide(store, first.recipe.data)
-    split = np.select(list(division.parts.values()), np.uint8([0, 1, 2]), np.uint8(UNLABELLED))
+    split = np.full_like(division.labels, UNLABELLED)
+    for number, part in enumerate(SPLIT_COLOURS):
+        split[division.parts[part]] = number
 
     panels = {
         "split": _coloured(split, SPLIT_COLOURS),
@@ -53,8 +55,9 @@ def scene_map(runs: Mapping[str, Run], store: Store) -> bytes | None:
     for title, run in runs.items():
         panels[_caption(title, run)] = _coloured(_predicted(run, store), colours)
     scores = first.scores("test")
+    caveat = scores.caveat if scores else None
     with plots.styled():
-        return _figure(panels, [*SPLIT_COLOURS.items(), *colours.items()], scores and scores.caveat)
+        return _figure(panels, [*SPLIT_COLOURS.items(), *colours.items()], caveat)
 
 
 def _predicted(run: Run, store: Store) -> np.ndarray:

@@ -32,6 +32,7 @@ class LocalMeans(nn.Module):
             difference between neighbours in training.
         spread: Over how many levels the features are averaged again. In training each pixel takes
             one like neighbour's features instead, so a label also teaches the pixels around it.
+        spread_tolerance: The `tolerance` of that second averaging.
         noise: The deviation of what is added to each channel in training, alike at every level.
     """
 
@@ -44,10 +45,12 @@ class LocalMeans(nn.Module):
         width: int = 48,
         tolerance: float = 1.5,
         spread: int = 2,
+        spread_tolerance: float = 1.5,
         noise: float = 0.3,
     ) -> None:
         super().__init__()
         self.levels, self.tolerance, self.spread, self.noise = levels, tolerance, spread, noise
+        self.spread_tolerance = spread_tolerance
         self.scale = max(int(modality.scale), 1)
         self.register_buffer("usual_difference", torch.tensor(float(modality.channels)))
         self.read = nn.Sequential(
@@ -68,17 +71,18 @@ class LocalMeans(nn.Module):
             self.usual_difference.copy_(differences.median())
 
     def forward(self, values: Tensor) -> Tensor:
-        means, weights = [self._on_frame(values)], []
+        means, differences = [self._on_frame(values)], []
         for level in range(self.levels):
             neighbours = _neighbours(means[-1], 2**level)
-            weights.append(self._weights(means[-1], neighbours))
-            means.append(_mixed(neighbours, weights[-1]))
+            differences.append(self._differences(means[-1], neighbours))
+            means.append(_mixed(neighbours, _weights(differences[-1], self.tolerance)))
         if self.training and self.noise:
             noise = self.noise * torch.randn_like(means[0])
             means = [mean + noise for mean in means]
 
         features = self.read(torch.cat(means, 3))
-        for level, own in enumerate(weights[: self.spread]):
+        for level, unlike in enumerate(differences[: self.spread]):
+            own = _weights(unlike, self.spread_tolerance)
             if self.training:
                 features = _drawn(features, own, 2**level)
             else:
@@ -90,13 +94,17 @@ class LocalMeans(nn.Module):
         return rearrange(values.float(), "b c h w -> b h w c")
 
     @torch.no_grad()
-    def _weights(self, pixels: Tensor, neighbours: Sequence[Tensor]) -> Tensor:
-        """(9, b, h, w, 1), which sum to 1 over the neighbours."""
+    def _differences(self, pixels: Tensor, neighbours: Sequence[Tensor]) -> Tensor:
+        """(9, b, h, w) squared distances, as multiples of the usual one."""
         distances = [torch.linalg.vector_norm(one - pixels, dim=3) for one in neighbours]
-        unlike = torch.stack(distances).square() / (self.tolerance * self.usual_difference)
-        # The pixel's own weight is 1. Far smaller ones would be subnormal, and very slow.
-        weights = torch.exp(-unlike.clamp(max=40))
-        return (weights / weights.sum(0))[..., None]
+        return torch.stack(distances).square() / self.usual_difference
+
+
+def _weights(differences: Tensor, tolerance: float) -> Tensor:
+    """(9, b, h, w, 1), which sum to 1 over the neighbours."""
+    # The pixel's own weight is 1. Far smaller ones would be subnormal, and very slow.
+    weights = torch.exp(-(differences / tolerance).clamp(max=40))
+    return (weights / weights.sum(0))[..., None]
 
 
 def _neighbours(pixels: Tensor, step: int) -> list[Tensor]:

@@ -47,7 +47,9 @@ def test_a_tolerant_mean_is_a_box_filter():
 def test_means_remove_noise_and_stop_at_an_edge(is_training):
     step = 20.0 * (torch.arange(40) >= 17).expand(2, 1, 30, 40)
     values = step + torch.randn(step.shape, generator=torch.Generator().manual_seed(0))
-    encoder = LocalMeans(Modality("dsm", 1), tolerance=8, noise=0).train(is_training)
+    encoder = LocalMeans(Modality("dsm", 1), tolerance=8, spread_tolerance=8, noise=0).train(
+        is_training
+    )
     encoder.fit([values])
     error = means_of(encoder, values)[-1] - step[0, 0].numpy()
     assert np.abs(error).max() < 0.5

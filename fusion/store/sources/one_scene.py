@@ -34,7 +34,7 @@ def is_one_scene(file: DatasetFile, name: str) -> bool:
 def as_one_sample(file: DatasetFile) -> DatasetFile:
     """The description of a dataset whose only sample is the scene, with a label set a map."""
     layout = _layout(file)
-    maps = {layout.label_set(part): {"": file.label_maps[part]} for part in layout.maps}
+    maps = {layout.label_set(part): {"": path} for part, path in file.label_maps.items()}
     labels = maps.pop("default", file.labels)
     return file.model_copy(
         update={"ids": [SCENE], "labels": labels, "label_sets": maps or file.label_sets}

@@ -146,12 +146,15 @@ def distorted(pair: Pair, seed: int, wander: float = 4.0, lens: float = 0.05) ->
 
     y, x = np.indices(pair.cube.shape[:2], np.float32)
     along = y + rig.belt[:, None].astype(np.float32)
-    cube = cv2.remap(pair.cube.read(), x, along, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    bands = cv2.split(pair.cube.read())
+    cube = np.dstack([_resampled(band, x, along) for band in bands])
     places = rig.undistorted(np.indices(pair.photo.shape[:2], np.float32)[::-1].transpose(1, 2, 0))
-    photo = cv2.remap(
-        pair.photo.pixels(), places.astype("f4"), None, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE
-    )
+    photo = _resampled(pair.photo.pixels(), *cv2.split(places.astype(np.float32)))
     return replace(rig, photo=array_raster(photo), cube=array_raster(cube, pair.cube.wavelengths))
+
+
+def _resampled(values: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return cv2.remap(values, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
 @lru_cache(maxsize=1)

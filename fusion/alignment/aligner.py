@@ -97,7 +97,7 @@ def judge(moving: Raster, frame: Raster, given: Alignment, device: str = "cpu") 
     gap = np.linalg.norm(own.map_points(points) - given.map_points(points), axis=1).mean()
     if scored.ok and gap < 1.5:
         return replace(scored, reason="")
-    reason = f"{CONTRADICTED} {gap:.1f} px away from it, with a score of {own.score:.2f}."
+    reason = f"{CONTRADICTED} {gap:.1f} px away from it."
     return replace(scored, ok=False, reason=reason)
 
 

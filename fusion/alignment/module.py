@@ -110,7 +110,8 @@ class Warper(nn.Module):
             points: (b, n, 2) as (x, y).
         """
         with torch.autocast(points.device.type, enabled=False):
-            pairs = zip(self._models(), points, strict=True)
+            models = self._models()
+            pairs = zip(models * len(points) if len(models) == 1 else models, points, strict=True)
             return torch.stack([model.to_frame(own.to(model.matrix)) for model, own in pairs])
 
     def _models(self) -> list[Distortion]:

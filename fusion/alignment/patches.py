@@ -140,7 +140,9 @@ class Patches:
 def _correlated(windows: Tensor, kernels: Tensor) -> Tensor:
     """Each window with its own kernel. A new batch size costs a set-up, so they are padded."""
     count, room = len(windows), (0, 0, 0, 0, 0, -len(windows) % _AT_ONCE)
-    return filter2d(pad(windows, room)[:, None], pad(kernels, room), padding="valid")[:count, 0]
+    with torch.autocast(windows.device.type, enabled=False):
+        found = filter2d(pad(windows, room)[:, None], pad(kernels, room), padding="valid")
+    return found[:count, 0]
 
 
 def _windows(plane: Tensor, y: Tensor, x: Tensor, side: int) -> Tensor:

@@ -23,7 +23,7 @@ _FREE, _HELD = 0.003, 0.02
 _MOST_ROUNDS = 7
 _SETTLED = 0.3
 _FEW_MATCHES, _MANY = 60, 250
-_STRONGEST_LENS = 0.3
+STRONGEST_LENS = 0.3
 _EXPLAINED = 0.8
 """Where a plane explains this share of the detail, the rare terms get no look of their own."""
 
@@ -143,7 +143,7 @@ class Refiner:
         if len(problem.matches.centres) < MIN_MATCHES:
             return None
         final = problem.model(terms, problem.solve(terms, NARROW[-3:]))
-        if final.lens and np.abs(final.lens.coefficients).max() > _STRONGEST_LENS:
+        if final.lens and np.abs(final.lens.coefficients).max() > STRONGEST_LENS:
             return None
 
         targets = self._basis.to_frame(problem.matches.centres)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fusion.alignment.distortion import Lens
 from fusion.alignment.ladder import Ladder
-from fusion.alignment.refine import Refiner
+from fusion.alignment.refine import STRONGEST_LENS, Refiner
 from fusion.alignment.result import Alignment
 from fusion.alignment.view import View
 from fusion.io.raster import Raster
@@ -32,7 +32,7 @@ def pooled_lens(measured: Sequence[Measurement]) -> Lens | None:
     precisions = np.stack([precision for _, precision in measured])
     pulls = np.stack([precision @ lens.coefficients for lens, precision in measured])
     pooled = np.linalg.solve(precisions.sum(0), pulls.sum(0))
-    if abs(pooled[:2].sum()) < _WEAKEST:
+    if abs(pooled[:2].sum()) < _WEAKEST or np.abs(pooled).max() > STRONGEST_LENS:
         return None
     # How much of the pooled lens each sample shows. Of a real lens, every sample shows about all.
     shares = pulls @ pooled / (precisions @ pooled @ pooled)

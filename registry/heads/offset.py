@@ -110,7 +110,9 @@ class OffsetFinder(nn.Module):
         products = [queries * padded[..., y : y + rows, x : x + columns] for y, x in places]
         sums = torch.stack([each.sum(1) for each in (keys**2, queries**2, *products)], 1)
         cells = functional.avg_pool2d(sums, self.cell)
-        means = functional.avg_pool2d(cells, self.cells, 1, self.cells // 2)
+        means = functional.avg_pool2d(
+            cells, self.cells, 1, self.cells // 2, count_include_pad=False
+        )
         return means[:, 2:] / (means[:, :1] * means[:, 1:2] + 1e-8).sqrt()
 
 

@@ -9,6 +9,9 @@ from scipy.interpolate import BSpline
 
 import fusion
 from fusion.alignment.distortion import Distortion, Lens, Offsets
+from fusion.alignment.rig import pooled_lens
+from fusion.alignment.transform import Transform
+from fusion.io.boxes import Boxes
 from fusion.store.files import open_scene
 from fusion.store.pairing import read_alignment
 from registry import FusionError
@@ -33,6 +36,27 @@ def test_any_model_maps_points_there_and_back(seed):
         Offsets((0, 0), (60, 60), rng.normal(0, 2, (6, 7, 2))),
     )
     assert model.to_moving(model.to_frame(GRID)) == pytest.approx(GRID, abs=0.01)
+
+
+def test_transforms_chain_in_order_and_carry_boxes():
+    lines = Offsets((0, 0), (1, 50), np.full((4, 1, 2), [0.0, 3]))
+    chain = Transform.of(np.eye(3), Distortion(np.eye(3), lines=lines)).then(
+        Transform.of(np.diag([2.0, 2, 1]))
+    )
+    assert chain.forward(GRID) == pytest.approx(2 * (GRID - [0, 3]))
+    assert chain.inverse.forward(2 * (GRID - [0, 3])) == pytest.approx(GRID)
+    moved = Boxes.from_rows([[10.5, 20.5, 30.5, 40.5, 0]]).moved(chain.forward)
+    assert moved.corners[0] == pytest.approx([20.5, 34.5, 60.5, 74.5])
+
+
+@pytest.mark.parametrize(
+    ("found", "pooled"),
+    [((0.04, 0.05, 0.06), 0.05), ((0.05, -0.03, 0.04), None), ((0.001, 0.001, 0.0011), None)],
+    ids=["agreed", "scattered", "too weak"],
+)
+def test_a_rig_keeps_a_lens_only_if_its_boards_agree_on_one(found, pooled):
+    lens = pooled_lens([(Lens.of((600, 800), (k, 0, 0, 0)), np.eye(4)) for k in found])
+    assert (lens and round(lens.coefficients[0], 6)) == pooled
 
 
 def test_a_lens_and_an_uneven_belt_are_followed(bent, off):

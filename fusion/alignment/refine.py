@@ -111,7 +111,7 @@ class Refiner:
         sample = self._problem(model, surfaces[apart], _FREE) if apart.sum() > _MANY else problem
 
         usual = (LINES,) if self._known else (LENS, LINES)
-        trials = [usual]
+        trials: list[Terms] = [usual]
         if self._fit.evidence.share < _EXPLAINED:
             trials.append((*usual, SWAY, FIELD))
         followed = next((terms for terms in trials if sample.may_bend(terms)), None)
@@ -126,7 +126,8 @@ class Refiner:
     def _followed(self, problem: Problem, terms: Terms) -> Problem:
         """Take up the patches' shifts until they settle. Each round reaches further."""
         for attempt in range(_MOST_ROUNDS):
-            solution = problem.solve(terms, np.repeat(WIDE, 2)[0 if attempt < 2 else 3 :])
+            limits = np.repeat(WIDE, 2).tolist()
+            solution = problem.solve(terms, limits if attempt < 2 else limits[3:])
             moved = problem.misfit(terms, solution) + problem.matches.offsets
             model = problem.model(terms, solution)
             surfaces = self.surfaces(model)

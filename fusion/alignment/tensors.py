@@ -65,7 +65,8 @@ def warp_batch(
         pairs = zip(models, matrices, strict=True)
         places = torch.stack([_places(*pair, size, shape, scale) for pair in pairs]).to(exact)
         spans = np.array([footprint(matrix, size) / scale for matrix in matrices])
-        warped = resample(_antialiased(exact, spans.clip(1, size[::-1])), *places.unbind(1))
+        blurred = _antialiased(exact, spans.clip(1, size[::-1]))
+        warped = resample(blurred, places[:, 0], places[:, 1])
 
     outside = (places.detach().abs().amax(1, keepdim=True) > 1 + 1e-6).float()
     seen = functional.max_pool2d(outside, scale) == 0

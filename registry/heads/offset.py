@@ -71,6 +71,8 @@ class Offset(nn.Module):
 class OffsetFinder(nn.Module):
     """Scores every shift of one map against another, and averages the shifts by their scores."""
 
+    shifts: Tensor
+
     def __init__(
         self, moving: Level, anchor: Level, radius: float, window: int, coarsest: float
     ) -> None:

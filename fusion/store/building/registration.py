@@ -144,6 +144,7 @@ class _Registration:
             guess, known = None if rig is None else np.array(rig), lens.unpacked() if lens else None
             return Placement.of(find_alignment(*rasters(), guess, lens=known, custom=self._custom))
 
+        hints: list[object]
         if given:
             hints = [Placement.of(given).model_dump(mode="json", exclude_none=True)]
         else:

@@ -68,7 +68,7 @@ def _sparse(is_labelled: np.ndarray, sides: np.ndarray) -> np.ndarray:
     has_core = np.zeros(count, bool)
     has_core[regions[cores.view(bool)]] = True
     is_near = cv2.dilate(cores, np.ones((4 * height + 1, 4 * width + 1), np.uint8)).view(bool)
-    return is_labelled.view(bool) & ~(is_near & has_core.take(regions))
+    return is_labelled.view(bool) & ~(is_near & has_core[regions])
 
 
 def _places(

@@ -36,7 +36,9 @@ class Lens:
     @classmethod
     def of(cls, shape: tuple[int, ...], coefficients: Array = (0.0,) * LENS_TERMS) -> "Lens":
         """The lens of a picture of this shape, whose corners lie at a radius of 1."""
-        return cls(centre(shape), float(np.hypot(shape[0], shape[1]) / 2), np.array(coefficients, float))
+        return cls(
+            centre(shape), float(np.hypot(shape[0], shape[1]) / 2), np.array(coefficients, float)
+        )
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         return bool((self.centre == centre(shape)).all())

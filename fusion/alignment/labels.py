@@ -64,12 +64,11 @@ def _sparse(is_labelled: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """What is too thin to hold a new pixel. The rims of larger regions are not, so none grows."""
     width, height = sides
     cores = cv2.erode(is_labelled, np.ones((height, width), np.uint8), borderValue=0)
-    regions: np.ndarray
     count, regions = cv2.connectedComponents(is_labelled)
     has_core = np.zeros(count, bool)
     has_core[regions[cores.view(bool)]] = True
     is_near = cv2.dilate(cores, np.ones((4 * height + 1, 4 * width + 1), np.uint8)).view(bool)
-    return is_labelled.view(bool) & ~(is_near & has_core[regions])
+    return is_labelled.view(bool) & ~(is_near & has_core[np.asarray(regions, np.int32)])
 
 
 def _places(

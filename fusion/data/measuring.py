@@ -13,6 +13,7 @@ from registry import UNLABELLED
 LOOKED_AT = 48
 """How many samples, evenly spread, stand for the rest where shapes and pictures are measured."""
 
+MOST_PLACES = 50_000
 THUMBNAIL = 8
 UPRIGHT_SHARE = 0.03
 """Of a thumbnail's variance. Views from above reach a tenth of this, and streets three times it."""
@@ -50,6 +51,9 @@ def _measure(selection: Selection, has_masks: bool) -> Facts:
         object_size=object_size,
         is_upright=_is_upright(selection, some),
         is_scene=selection.store.is_scene,
+        field_size=_field_size(selection, some)
+        if has_masks and selection.store.is_scene
+        else np.inf,
     )
 
 
@@ -68,6 +72,21 @@ def _object_size(masks: Sequence[np.ndarray]) -> float | None:
     sizes = 4 * area[outline > 0] / outline[outline > 0]
     # The lower median, so that a background never counts when there is one class beside it.
     return float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else None
+
+
+def _field_size(selection: Selection, samples: Sequence[str]) -> float:
+    """The distance from each label to its nearest, summed, over how often their classes differ."""
+    from scipy.spatial import KDTree
+
+    length, changes = 0.0, 0
+    for labels in map(selection.labels, samples):
+        places = np.argwhere(labels != UNLABELLED)[:MOST_PLACES]
+        if len(places) > 1:
+            distances, others = KDTree(places).query(places, [2])
+            classes = labels[tuple(places.T)]
+            length += distances.sum()
+            changes += int(np.count_nonzero(classes != classes[others[:, 0]]))
+    return length / changes if changes else np.inf
 
 
 def _is_upright(selection: Selection, samples: Sequence[str]) -> bool:

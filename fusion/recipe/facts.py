@@ -21,6 +21,8 @@ class Facts:
         object_size: How many frame pixels a usual labelled object is across, if that is known.
         is_upright: Whether the samples have a top and a bottom, as views of a street do.
         is_scene: Whether the samples are one large scene.
+        field_size: On one scene, how many pixels lie between changes of class, even if the labels
+            are scattered.
     """
 
     modalities: Mapping[str, StoredModality]
@@ -32,6 +34,7 @@ class Facts:
     object_size: float | None
     is_upright: bool
     is_scene: bool = False
+    field_size: float = float("inf")
 
     @property
     def labelled(self) -> int:

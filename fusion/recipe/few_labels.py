@@ -9,7 +9,9 @@ from fusion.recipe.facts import Choice, Facts
 FEW_LABELS = 50_000
 SCATTERED_SIZE = 2
 """Labelled patches that are fewer pixels across than this are single, scattered pixels."""
-MOST_LEVELS = 5
+SMALL_FIELDS = 20
+"""Where classes change within this many pixels, wide means would blur them."""
+FEWEST_LEVELS, MOST_LEVELS = 3, 5
 BATCH_PIXELS = 18_432
 WIDTH = 48
 STEPS = 300
@@ -25,7 +27,9 @@ def has_few_labels(facts: Facts) -> bool:
 def encoders(facts: Facts, inputs: Sequence[str]) -> Iterator[Choice]:
     stem = {"name": "mnf", "components": 24, "whiten": 0}
     means = {"name": "local_means", "levels": _levels(facts), "width": WIDTH}
-    if _is_scattered(facts):
+    if facts.field_size < SMALL_FIELDS:
+        means |= {"tolerance": 0.3, "spread": 1, "spread_tolerance": 0.3}
+    elif _is_scattered(facts):
         # Every field has some label, so faint components help to tell fields apart.
         stem["whiten"] = 1
         means |= {"tolerance": 3, "spread": 3, "spread_tolerance": 0.3, "noise": 0.1}
@@ -64,11 +68,15 @@ def _is_scattered(facts: Facts) -> bool:
 
 def _levels(facts: Facts) -> int:
     """Means reach about as far as a labelled patch is wide. Single pixels set no such bound."""
+    if facts.field_size < SMALL_FIELDS:
+        return FEWEST_LEVELS
     if _is_scattered(facts):
         return MOST_LEVELS
-    return min(max(round(math.log2(facts.object_size or 1)) + 1, 3), MOST_LEVELS)
+    return min(max(round(math.log2(facts.object_size or 1)) + 1, FEWEST_LEVELS), MOST_LEVELS)
 
 
 def _reason(facts: Facts) -> str:
     shape = "scattered" if _is_scattered(facts) else f"in patches {facts.object_size:.0f} px across"
+    if facts.field_size < SMALL_FIELDS:
+        shape = f"whose class changes every {facts.field_size:.0f} px"
     return f"one scene has {facts.labelled:,} training labels, {shape}"

@@ -112,3 +112,14 @@ def test_statistics_come_from_one_island_of_data_at_a_time(farm, select):
     store = farm.store("islands", cube=np.where(has_data[..., None], farm.cube, np.nan))
     crops = Crops(select(store, margin=0), 24).fitting_samples(2**13)["hsi"]
     assert max(crop[0, 2].std() for crop in crops) < 0.05 < np.std([c[0, 2].mean() for c in crops])
+
+
+def test_small_fields_are_not_blurred(farm, tmp_path):
+    random = np.random.default_rng(0)
+    truth = random.integers(1, 5, (18, 21), dtype=np.uint8).repeat(4, 0).repeat(4, 1)
+    cube = random.normal(0.4, 0.02, farm.cube.shape) + 0.15 * random.random((5, 12))[truth]
+    store = farm.store("small-fields", cube=cube.astype(np.float32), labels=truth)
+    run = fusion.train(
+        "hsi", store, tmp_path, ["data.per_class=20", "train.steps=30", "train.batch=8"]
+    )
+    assert run.scores().accuracy > 0.97

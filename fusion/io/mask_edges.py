@@ -68,7 +68,9 @@ def _crossings(ranks: np.ndarray) -> tuple[int, int, list[int]]:
 
     bodies = np.flatnonzero(~is_seam)
     first, second = bodies[:-1], bodies[1:]
-    is_edge = np.minimum(lengths[first], lengths[second]) >= 3
+    shorter = np.minimum(lengths[first], lengths[second])
+    # What is as wide as the runs beside it is a small field of its own, and no seam.
+    is_edge = (shorter >= 3) & (starts[second] - starts[first + 1] < shorter)
     is_edge &= (np.minimum(runs[first], runs[second]) >= 0) & (abs(runs[first] - runs[second]) > 1)
     soft = first[is_edge & (second - first > 1)]
     return len(soft), int(is_edge.sum()) - len(soft), np.unique(runs[soft + 1]).tolist()

@@ -116,7 +116,7 @@ def test_statistics_come_from_one_island_of_data_at_a_time(farm, select):
 
 def test_small_fields_are_not_blurred(farm, tmp_path):
     random = np.random.default_rng(0)
-    truth = random.integers(1, 5, (12, 14), dtype=np.uint8).repeat(6, 0).repeat(6, 1)
+    truth = random.integers(1, 5, (18, 21), dtype=np.uint8).repeat(4, 0).repeat(4, 1)
     cube = random.normal(0.4, 0.02, farm.cube.shape) + 0.15 * random.random((5, 12))[truth]
     store = farm.store("small-fields", cube=cube.astype(np.float32), labels=truth)
     run = fusion.train(

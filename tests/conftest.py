@@ -8,7 +8,7 @@ import fusion
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Workers that each took every core would spend their time waiting for one another.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ["OMP_NUM_THREADS"] = "1"
 # With more threads a study starts workers, which a test's patches do not reach.
 os.environ.setdefault("OMP_NUM_THREADS", str(min(os.cpu_count() or 1, 4)))
 

@@ -109,7 +109,7 @@ def _resolved(folder: Path) -> Path:
 def mapped(file: Location) -> np.ndarray:
     """A file's bytes. An archive's entry is unpacked to a temporary file that has no name.
 
-    `prepare` needs each cube three times, so entries stay unpacked as long as their archive is
+    `prepare` needs each cube four times, so entries stay unpacked as long as their archive is
     open, provided that the disk would still hold the whole archive once more.
     """
     if isinstance(file, Path):

@@ -1,7 +1,6 @@
 import pytest
 
 from fusion import load_recipe
-from fusion.recipe.binding import bind
 from fusion.training.plan import plan_run
 from registry import FusionError
 
@@ -85,4 +84,4 @@ def test_a_recipe_that_is_its_own_base_is_refused(tmp_path):
 )
 def test_a_name_that_the_store_or_registry_lacks_is_refused(tiny_store, override, message):
     with pytest.raises(FusionError, match=message):
-        bind(load_recipe("fused", [override]), tiny_store)
+        plan_run(load_recipe("fused", [override]), tiny_store)

@@ -99,7 +99,7 @@ def test_a_dataset_yaml_can_change_the_archives_description(replica, tmp_path):
     assert store.homography("1", "rgb").tolist() == matrix
 
 
-@pytest.mark.parametrize(("free", "times"), [(10**12, 1), (10**6, 3)])
+@pytest.mark.parametrize(("free", "times"), [(10**12, 1), (10**6, 4)])
 def test_a_zipped_cube_is_unpacked_once_if_there_is_room(free, times, tmp_path, monkeypatch):
     archive, unpacked = write_pcb_vision(tmp_path, [1, 2], bands=48, zipped=True), []
     temporary, usage = locations._temporary, shutil.disk_usage(tmp_path)._replace(free=free)

@@ -64,7 +64,9 @@ def smp_unet(train, test, classes, seed):
     random, hardware = np.random.default_rng(seed), choose_hardware()
     some = torch.cat([values.flatten(1)[:, ::17] for values, _ in train], 1)
     mean, deviation = some.mean(1)[:, None, None], some.std(1)[:, None, None]
-    network = smp.Unet("tu-resnet18.tv_in1k", in_channels=len(mean), classes=classes)
+    network = smp.Unet(
+        "tu-resnet18.tv_in1k", encoder_weights=True, in_channels=len(mean), classes=classes
+    )
     network.to(hardware.device, memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, total_steps=SMP_STEPS)

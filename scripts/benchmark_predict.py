@@ -84,7 +84,10 @@ def set_up(folder):
     if not store.exists():
         fusion.prepare(write_dataset(folder / "training", 8), store)
     peer = ["model.network=smp_unet", "train.batch=4"]
-    for name, recipe, own in (("fast", "fused-fast", []), ("hsi", "hsi", []), ("smp", "hsi", peer)):
+    settled = ["train.steps=300"]  # A barely trained network loses too much in int8.
+    for_large_cubes = ["fit=[]"]  # The training boards are smaller than those that are timed.
+    runs = (("fast", "fused-fast", settled), ("hsi", "hsi", for_large_cubes), ("smp", "hsi", peer))
+    for name, recipe, own in runs:
         fusion.train(recipe, store, folder / name, BRIEFLY + own, overwrite=True)
     export = folder / f"{fusion.open_run(folder / 'fast').record.identity}.onnx"
     if not export.exists():

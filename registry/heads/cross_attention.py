@@ -16,7 +16,7 @@ from registry.blocks import conv_block
 class LocalCrossAttention(LevelFusion):
     """The last modality attends to the others within `radius` frame pixels of each pixel.
 
-    Recipes list the frame last, so the other views are drawn towards the labels' grid. At levels
+    With the frame listed last, the other views are drawn towards the labels' grid. At levels
     coarser than the radius the misalignment is below a cell, and the maps are only mixed.
     """
 

@@ -36,18 +36,18 @@ def _measure(selection: Selection, has_masks: bool) -> Facts:
     shapes = np.array([selection.view(sample).shape for sample in samples])
     some = samples[:: -(-len(samples) // LOOKED_AT)]
 
-    class_pixels = np.array([shapes.prod(1).sum()])
+    labelled = pixels = int(shapes.prod(1).sum())
     object_size = None
     if has_masks:
-        class_pixels = np.sum([_histogram(selection.labels(sample)) for sample in samples], axis=0)
+        labelled = sum(int((selection.labels(sample) != UNLABELLED).sum()) for sample in samples)
         object_size = _object_size([selection.labels(sample) for sample in some])
     return Facts(
         modalities=selection.store.modalities,
         samples=len(samples),
         validation_samples=len(selection.splits["val"]),
         side=int(np.median(shapes.min(1))),
-        pixels=int(shapes.prod(1).sum()),
-        class_pixels=tuple(int(count) for count in class_pixels if count),
+        pixels=pixels,
+        labelled=labelled,
         object_size=object_size,
         is_upright=_is_upright(selection, some),
         is_scene=selection.store.is_scene,

@@ -17,7 +17,7 @@ class Facts:
         validation_samples: How many validate.
         side: The shorter side of a usual sample, in frame pixels.
         pixels: The frame pixels of all of them.
-        class_pixels: The labelled pixels of each class that occurs.
+        labelled: How many of those have a label.
         object_size: How many frame pixels a usual labelled object is across, if that is known.
         is_upright: Whether the samples have a top and a bottom, as views of a street do.
         is_scene: Whether the samples are one large scene.
@@ -30,15 +30,11 @@ class Facts:
     validation_samples: int
     side: int
     pixels: int
-    class_pixels: tuple[int, ...]
+    labelled: int
     object_size: float | None
     is_upright: bool
     is_scene: bool = False
     field_size: float = float("inf")
-
-    @property
-    def labelled(self) -> int:
-        return sum(self.class_pixels)
 
 
 class Choice(NamedTuple):

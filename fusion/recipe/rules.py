@@ -6,6 +6,7 @@ from typing import Any
 
 from fusion.recipe.facts import Choice, Facts
 from fusion.recipe.few_labels import FEW_LABELS
+from fusion.recipe.steps import steps_for
 from fusion.store.reader import StoredModality
 from registry.contract import PICTURE_CHANNELS
 
@@ -20,7 +21,6 @@ LARGE_CUBE = 16_000_000
 
 MANY_SAMPLES = 300
 ENOUGH_TO_VALIDATE = 30
-STEPS_AT_A_MEGAPIXEL = 1500
 EVERYDAY_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 
 
@@ -65,8 +65,8 @@ def augment(facts: Facts, inputs: Sequence[str]) -> Iterator[Choice]:
 
 
 def budget(facts: Facts, inputs: Sequence[str]) -> Iterator[Choice]:
-    """Eight times the labelled pixels earn twice the steps, up to what 2 cores do in minutes."""
-    steps = STEPS_AT_A_MEGAPIXEL * (facts.labelled / 1e6) ** (1 / 3)
+    """The usual steps for the labelled pixels, up to what 2 cores do in minutes."""
+    steps = steps_for(facts.labelled)
     cost = sum(_cost(modality, facts) for modality in facts.modalities.values())
     settings: dict[str, Any] = {"train.steps": max(min(steps, 4800 / cost), 300)}
     if not _has_large_cube(facts):

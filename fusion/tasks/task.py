@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from fusion.data.selection import Selection
 from fusion.data.view import View
 from fusion.recipe.schema import Recipe
+from fusion.recipe.steps import steps_for
 from fusion.store.reader import Store
 from fusion.tasks.drawing import Drawing
 from fusion.tasks.maps import MapDrawing, MapResult, whole_map
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     from fusion.data.crops import Crops
     from fusion.model.network import Network
     from registry import Geometric
-
-STEPS_AT_A_MEGAPIXEL = 1500
 
 
 class Learner(Protocol):
@@ -102,7 +101,7 @@ class Task(ABC):
     def usual_steps(self, selection: Selection) -> float:
         """The steps on a CPU, if the recipe has none. Eight times the pixels earn twice as many."""
         pixels = sum(int(selection.valid(sample).sum()) for sample in selection.boards("train"))
-        return STEPS_AT_A_MEGAPIXEL * (pixels / 1e6) ** (1 / 3)
+        return steps_for(pixels)
 
     def crops(self, selection: Selection, geometry: Sequence["Geometric"], cell: int) -> "Crops":
         """Training batches by step. `cell` is the side, in pixels, that one output stands for."""

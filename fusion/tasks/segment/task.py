@@ -7,6 +7,7 @@ import numpy as np
 
 from fusion.data.selection import Selection
 from fusion.recipe.schema import Recipe
+from fusion.recipe.steps import steps_for
 from fusion.store.reader import Store
 from fusion.tasks.decisions import most_likely
 from fusion.tasks.drawing import MaskDrawing
@@ -15,7 +16,7 @@ from fusion.tasks.result import Request
 from fusion.tasks.segment.pixels import sampled_pixels
 from fusion.tasks.segment.result import Segmentation
 from fusion.tasks.segment.scores import SegmentScores
-from fusion.tasks.task import STEPS_AT_A_MEGAPIXEL, Task
+from fusion.tasks.task import Task
 from registry import UNLABELLED, FusionError
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Segment(Task):
         """Eight times the training pixels earn twice the steps."""
         samples = selection.boards("train")
         pixels = sum(int((selection.labels(sample) != UNLABELLED).sum()) for sample in samples)
-        return STEPS_AT_A_MEGAPIXEL * (pixels / 1e6) ** (1 / 3)
+        return steps_for(pixels)
 
     def output_layer(self, channels: int) -> "nn.Module":
         from torch import nn
